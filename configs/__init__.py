@@ -1,0 +1,1 @@
+"""The YAML configs, installed as `conn_mask_rcnn.configs`."""

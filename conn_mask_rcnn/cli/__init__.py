@@ -1,0 +1,57 @@
+"""The `connnet` command.
+
+Each subcommand is a module here with `add_arguments(parser)` and `run(args) -> exit status`.
+They import the library inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from conn_mask_rcnn.errors import UserError
+
+COMMANDS = {
+    "predict": "find the salient objects in photos",
+    "convert": "turn a dataset into COCO JSON, found by name in training",
+    "train": "train or evaluate a model with Detectron2",
+    "evaluate": "score the saliency maps or instances of any method",
+    "export": "write a model as one ONNX file",
+    "report": "compare runs or folders of maps in tables, curves and a web page",
+    "study": "pick a schedule by k-fold validation, then repeat the training",
+    "benchmark": "time each feature beside its peer",
+    "demo": "run the whole job on a generated dataset",
+}
+
+_INSTALL_HINTS = {
+    "detectron2": "this needs Detectron2: run `make env`, or "
+    "`conda install -c conda-forge detectron2`",
+    "py_sod_metrics": "this needs PySODMetrics: run `pip install pysodmetrics`",
+    "skimage": "this needs scikit-image: run `pip install scikit-image`",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="connnet", description="Salient segmentation by pixel connectivity."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if arguments[:1] == [name]:
+            command = import_module(f"{__name__}.{name}")
+            command.add_arguments(subparser)
+    args = parser.parse_args(arguments)
+    try:
+        return int(command.run(args))
+    except (UserError, OSError) as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in _INSTALL_HINTS:
+            raise
+        message = _INSTALL_HINTS[error.name]
+    except KeyboardInterrupt:
+        return 130
+    print(f"connnet {args.command}: error: {message}", file=sys.stderr)
+    return 1

@@ -1,0 +1,13 @@
+# Serves both `make env` and `conda env create`. conda-forge supplies Detectron2 and the
+# compiled libraries that must match it; pip adds the project and the rest of pyproject.toml.
+name: conn_mask_rcnn
+channels:
+  - conda-forge
+dependencies:
+  - python >=3.11,<3.13
+  - detectron2 ==0.6
+  - timm
+  - numpy <2.3.5 # PySODMetrics' limit
+  - pip
+  - pip:
+      - -e .[dev]
