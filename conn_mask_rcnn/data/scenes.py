@@ -28,7 +28,7 @@ def generate_scene(seed: int, height: int, width: int) -> tuple[np.ndarray, np.n
         1..N for the shapes, each of which has at least one pixel.
     """
     rng = np.random.default_rng(seed)
-    image = _texture(rng, height, width, hue=rng.random(), saturation=0.15, value=0.5)
+    image = _texture(rng, (height, width), hue=rng.random(), saturation=0.15, value=0.5)
     labels = np.zeros((height, width), np.uint8)
     first_hue = rng.random()
     for label, (centre, radius) in enumerate(_place_discs(rng, height, width), start=1):
@@ -41,7 +41,7 @@ def generate_scene(seed: int, height: int, width: int) -> tuple[np.ndarray, np.n
             break
         # Hues far apart, so that touching shapes can be told from each other.
         hue = (first_hue + label / _MAX_SHAPES) % 1
-        paint = _texture(rng, *inside.shape, hue=hue, saturation=0.85, value=0.9)
+        paint = _texture(rng, inside.shape, hue=hue, saturation=0.85, value=0.9)
         np.copyto(image[window], paint, where=inside[..., None])
         labels[window][inside] = label
     return image, labels
@@ -121,13 +121,14 @@ def _unit_vectors(angles: float | np.ndarray) -> np.ndarray:
 
 
 def _texture(
-    rng: np.random.Generator, height: int, width: int, hue: float, saturation: float, value: float
+    rng: np.random.Generator, size: tuple[int, ...], hue: float, saturation: float, value: float
 ) -> np.ndarray:
     """Clouds, stripes and grain around one colour, as uint8 (H, W, 3)."""
+    height, width = size
     rows, columns = min(height, _TEXTURE_SIDE), min(width, _TEXTURE_SIDE)
     colour = 255 * np.array(colorsys.hsv_to_rgb(hue, saturation, value * rng.uniform(0.8, 1.1)))
-    clouds = rng.normal(0, 14, (4, 4, 1)) + rng.normal(0, 4, (4, 4, 3))
-    clouds = cv2.resize(clouds, (columns, rows), interpolation=cv2.INTER_CUBIC)
+    patches = rng.normal(0, 14, (4, 4, 1)) + rng.normal(0, 4, (4, 4, 3))
+    clouds = cv2.resize(patches, (columns, rows), interpolation=cv2.INTER_CUBIC)
     y, x = np.ogrid[:rows, :columns]
     across, down = _unit_vectors(rng.uniform(0, np.pi)) * rng.uniform(20, 60) / max(rows, columns)
     shading = 8 * np.sin(across * x + down * y) + rng.normal(0, 4, (rows, columns))
