@@ -1,0 +1,1 @@
+"""Images, masks and datasets on disk. Needs neither PyTorch nor Detectron2."""

@@ -1,0 +1,139 @@
+"""Reading COCO JSON from any tool into one checked form."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pycocotools import mask as coco_mask
+
+from conn_mask_rcnn.data.rle import Rle, to_rle
+from conn_mask_rcnn.errors import UserError
+
+# One image in Detectron2's dataset-dict form: file_name, height, width, image_id, annotations.
+Record = dict[str, Any]
+
+_XYWH_ABS = 1  # Detectron2's BoxMode, an IntEnum
+
+
+@dataclass(frozen=True)
+class CocoFile:
+    """`categories` maps the file's ids, in ascending order, to names.
+
+    An annotation's `category_id` in `records` is a position in that order.
+    """
+
+    info: dict[str, Any]
+    categories: dict[int, str]
+    records: list[Record]
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise UserError(f"{path}: not valid JSON ({error})") from error
+
+
+def read_coco(path: Path) -> CocoFile:
+    return parse_coco(read_json(path), path)
+
+
+def parse_coco(content: Any, path: Path) -> CocoFile:
+    """Check the content of a COCO file. Masks become compressed RLE, and empty ones are dropped."""
+    for key in ("images", "annotations", "categories"):
+        if not isinstance(content, dict) or not isinstance(content.get(key), list):
+            raise UserError(f'{path}: not a COCO dataset, as it has no list of "{key}"')
+    categories = _parse_categories(content["categories"], path)
+    positions = {category_id: position for position, category_id in enumerate(categories)}
+    records = parse_images(content["images"], path)
+    for index, entry in enumerate(content["annotations"]):
+        with describing(path, f"annotations[{index}]"):
+            record = records.get(parse_id(entry["image_id"]))
+            if record is None:
+                raise ValueError(f"no image has its image_id, {entry['image_id']!r}")
+            position = positions.get(whole_number(entry, "category_id"))
+            if position is None:
+                raise ValueError(f"no category has its category_id, {entry['category_id']!r}")
+            rle = to_rle(entry["segmentation"], record["height"], record["width"])
+            is_crowd = entry.get("iscrowd") is not None and whole_number(entry, "iscrowd") != 0
+            if coco_mask.area(rle):
+                record["annotations"].append(make_annotation(rle, position, is_crowd))
+    info = content.get("info")
+    return CocoFile(info if isinstance(info, dict) else {}, categories, list(records.values()))
+
+
+def parse_images(entries: list[Any], path: Path) -> dict[int | str, Record]:
+    """Turn COCO's list of images into records without annotations, by id."""
+    records: dict[int | str, Record] = {}
+    for index, entry in enumerate(entries):
+        with describing(path, f"images[{index}]"):
+            image_id = parse_id(entry["id"])
+            if image_id in records:
+                raise ValueError(f"its id, {image_id!r}, is used twice")
+            height, width = whole_number(entry, "height"), whole_number(entry, "width")
+            if min(height, width) < 1:
+                raise ValueError(f"its size is {width} x {height}")
+            records[image_id] = {
+                "file_name": entry["file_name"].replace("\\", "/"),
+                "height": height,
+                "width": width,
+                "image_id": image_id,
+                "annotations": [],
+            }
+    return records
+
+
+def make_annotation(rle: Rle, category: int = 0, is_crowd: bool = False) -> dict[str, Any]:
+    return {
+        "segmentation": rle,
+        "bbox": coco_mask.toBbox(rle).tolist(),
+        "bbox_mode": _XYWH_ABS,
+        "category_id": category,
+        "iscrowd": int(is_crowd),
+    }
+
+
+def parse_id(value: Any) -> int | str:
+    """Image ids are numbers or text, and tools write the same one as 7, 7.0 and "7"."""
+    if isinstance(value, str):
+        return int(value) if value.isdecimal() and str(int(value)) == value else value
+    return whole_number({"id": value}, "id")
+
+
+def whole_number(entry: dict[str, Any], key: str) -> int:
+    value = entry[key]
+    try:
+        if int(value) == value or isinstance(value, str):
+            return int(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"its {key}, {value!r}, is not a whole number")
+
+
+@contextmanager
+def describing(path: Path, entry: str) -> Iterator[None]:
+    """Report a malformed JSON entry by its file and place."""
+    try:
+        yield
+    except KeyError as error:
+        raise UserError(f"{path}: {entry} has no {error}") from error
+    except ValueError as error:
+        raise UserError(f"{path}: {entry}: {error}") from error
+    except (TypeError, AttributeError, IndexError, OverflowError) as error:
+        raise UserError(f"{path}: {entry} holds a value of the wrong type ({error})") from error
+
+
+def _parse_categories(entries: list[Any], path: Path) -> dict[int, str]:
+    categories: dict[int, str] = {}
+    for index, entry in enumerate(entries):
+        with describing(path, f"categories[{index}]"):
+            category_id = whole_number(entry, "id")
+            if category_id in categories:
+                raise ValueError(f"its id, {category_id}, is used twice")
+            categories[category_id] = str(entry.get("name", category_id))
+    return dict(sorted(categories.items()))

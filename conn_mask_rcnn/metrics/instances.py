@@ -1,0 +1,131 @@
+"""Region average precision (mAP^r, Hariharan et al. 2014), with COCO's AP beside it."""
+
+import io
+from collections import defaultdict
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from conn_mask_rcnn.data.coco import Record
+from conn_mask_rcnn.errors import UserError
+
+PROTOCOL = """\
+map_r_50, map_r_70: detections pooled over the dataset and ranked by score, mask IoU strictly
+above 0.5 or 0.7, all-point area under the precision envelope, mean over the categories.
+ap, ap50, ap70: COCO mask AP from pycocotools (IoU at or above the threshold, 101 recall points,
+100 detections an image), where ap is the mean over IoU 0.50:0.05:0.95."""
+
+_KEYS = ("map_r_50", "map_r_70", "ap", "ap50", "ap70")
+
+
+def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> dict[str, float]:
+    """Score COCO results against dataset records whose category ids mean the same, as fractions.
+
+    Without detections, or without ground truth, every score is 0.
+    """
+    positions = {record["image_id"]: position for position, record in enumerate(truths)}
+    if len(positions) < len(truths):
+        raise UserError("two images of the ground truth have the same id")
+    if strays := {detection["image_id"] for detection in detections} - positions.keys():
+        raise UserError(f"a detection is for image {strays.pop()!r}, which has no ground truth")
+    found = [d | {"image_id": positions[d["image_id"]], "iscrowd": 0} for d in detections]
+    labels = [
+        {"iscrowd": 0} | label | {"image_id": position}
+        for position, record in enumerate(truths)
+        for label in record["annotations"]
+    ]
+    categories = sorted({label["category_id"] for label in labels if not label["iscrowd"]})
+    if not (found and categories):
+        return dict.fromkeys(_KEYS, 0.0)
+    region = np.mean([_region_ap(found, labels, category) for category in categories], axis=0)
+    coco = _coco_ap(found, labels, truths, categories)
+    return dict(zip(_KEYS, map(float, (*region, *coco)), strict=True))
+
+
+def _region_ap(
+    found: list[dict[str, Any]], labels: list[dict[str, Any]], category: int
+) -> list[float]:
+    """One category's AP^r at 0.5 and 0.7."""
+    labels_of = defaultdict(list)
+    for label in labels:
+        if label["category_id"] == category:
+            labels_of[label["image_id"]].append(label)
+    objects = sum(not label["iscrowd"] for group in labels_of.values() for label in group)
+    # Equal scores rank in the dataset's order, however the detections were gathered.
+    ranked = sorted(
+        (detection for detection in found if detection["category_id"] == category),
+        key=lambda detection: (-detection["score"], detection["image_id"]),
+    )
+    overlaps = [_overlaps(detection, labels_of[detection["image_id"]]) for detection in ranked]
+    return [_all_point_area(_match(overlaps, threshold), objects) for threshold in (0.5, 0.7)]
+
+
+def _overlaps(
+    detection: dict[str, Any], labels: list[dict[str, Any]]
+) -> list[tuple[float, dict[str, Any]]]:
+    """The labels with their IoU, best first. For a crowd it is the detection's share inside."""
+    ious = coco_mask.iou(
+        [detection["segmentation"]],
+        [label["segmentation"] for label in labels],
+        [label["iscrowd"] for label in labels],
+    )
+    return sorted(zip(np.ravel(ious), labels, strict=True), key=lambda pair: -pair[0])
+
+
+def _match(overlaps: list[list[tuple[float, dict[str, Any]]]], threshold: float) -> np.ndarray:
+    """Whether each ranked detection finds a new object. Those on a crowd are left out."""
+    taken, hits = set(), []
+    for candidates in overlaps:
+        close = [label for iou, label in candidates if iou > threshold]
+        free = [label for label in close if not label["iscrowd"] and id(label) not in taken]
+        if free:
+            taken.add(id(free[0]))
+            hits.append(True)
+        elif not any(label["iscrowd"] for label in close):
+            hits.append(False)
+    return np.array(hits, bool)
+
+
+def _all_point_area(hits: np.ndarray, objects: int) -> float:
+    precision = hits.cumsum() / np.arange(1, len(hits) + 1)
+    envelope = np.maximum.accumulate(precision[::-1])[::-1]
+    return float(envelope[hits].sum() / objects)
+
+
+def _coco_ap(
+    found: list[dict[str, Any]],
+    labels: list[dict[str, Any]],
+    truths: list[Record],
+    categories: list[int],
+) -> list[float]:
+    """AP, AP50 and AP70."""
+    with redirect_stdout(io.StringIO()):
+        evaluation = COCOeval(_index(labels, truths), _index(found, truths), "segm")
+        params = evaluation.params
+        params.catIds, params.maxDets = categories, [100]
+        params.areaRng, params.areaRngLbl = params.areaRng[:1], ["all"]
+        evaluation.evaluate()
+        evaluation.accumulate()
+    by_iou = evaluation.eval["precision"].reshape(len(params.iouThrs), -1).mean(axis=1)
+    return [by_iou.mean(), *(by_iou[np.isclose(params.iouThrs, iou)].item() for iou in (0.5, 0.7))]
+
+
+def _index(annotations: list[dict[str, Any]], truths: list[Record]) -> COCO:
+    coco = COCO()
+    coco.dataset = {
+        "categories": [],
+        "images": [
+            {"id": position, "height": record["height"], "width": record["width"]}
+            for position, record in enumerate(truths)
+        ],
+        "annotations": [
+            annotation | {"id": number, "area": coco_mask.area(annotation["segmentation"])}
+            for number, annotation in enumerate(annotations, start=1)
+        ],
+    }
+    coco.createIndex()
+    return coco
