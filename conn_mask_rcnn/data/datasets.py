@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from conn_mask_rcnn.data.coco import Record
-from conn_mask_rcnn.data.layouts import LAYOUTS
+from conn_mask_rcnn.data.layouts import LAYOUTS, Kind
 from conn_mask_rcnn.data.problems import refuse_if_any
 from conn_mask_rcnn.data.splits import shuffled_positions
-from conn_mask_rcnn.data.storage import SPLITS, Kind, datasets_root, read_split, split_path
+from conn_mask_rcnn.data.storage import SPLITS, datasets_root, read_split, split_path
 from conn_mask_rcnn.errors import UserError
 
 _FOLD = re.compile(r"(not)?(\d+)of(\d+)")

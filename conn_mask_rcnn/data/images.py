@@ -64,10 +64,27 @@ def open_upright(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
         yield image
 
 
-def exif_orientation(image: Image.Image) -> int:
-    """The EXIF orientation from 1 to 8, where 1 means that the pixels are stored upright."""
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
-    return int(orientation) if orientation in range(1, 9) else 1
+def inspect_photo(path: Path) -> tuple[tuple[int, int], int]:
+    """Check that a photo decodes to its end, and return its upright (H, W) and EXIF orientation.
+
+    Orientations go from 1 to 8, where 1 means that the pixels are stored upright.
+    """
+    with open_image(path) as image:
+        tag = image.getexif().get(ExifTags.Base.Orientation)
+        orientation = tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
+        height, width = image.height, image.width
+        if image.draft("L", (1, 1)):  # A JPEG is read through much faster at an eighth of its size.
+            image.load()
+            return ((width, height) if orientation >= 5 else (height, width)), orientation
+        ImageOps.exif_transpose(image, in_place=True)
+        return (image.height, image.width), orientation
+
+
+def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Turn (H, W) pixels in the way that a photo of this EXIF orientation is turned."""
+    image = Image.fromarray(pixels)
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.asarray(ImageOps.exif_transpose(image))
 
 
 def is_image_file(path: str | os.PathLike[str]) -> bool:
@@ -143,7 +160,7 @@ def _to_array(image: Image.Image, mode: str) -> np.ndarray:
     rows = max(1, _BAND_PIXELS // width)
     for top in range(0, height, rows):
         band = image.crop((0, top, width, min(top + rows, height)))
-        array[top : top + rows] = _convert(band, mode)
+        array[top : top + rows] = np.asarray(_convert(band, mode))
     return array
 
 

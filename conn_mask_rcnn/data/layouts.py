@@ -1,8 +1,9 @@
 """The public datasets that `connnet convert` knows, as a table. A new one is a new row."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from conn_mask_rcnn.data.storage import Kind
+Kind = Literal["binary", "instances"]
 
 
 @dataclass(frozen=True)
@@ -10,11 +11,13 @@ class Folders:
     """Regular expressions for the ends of the paths of a photo folder and its mask folder.
 
     They ignore case, and `-` also stands for `_`, a space or nothing. They may match the same
-    folder, in which photos and masks then lie side by side.
+    folder, in which photos and masks then lie side by side. `empty_masks` is a folder of binary
+    masks, which shows that a photo without an instance mask has no object.
     """
 
     images: str
     masks: str
+    empty_masks: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,10 @@ _WEIZMANN = "https://www.wisdom.weizmann.ac.il/~vision/Seg_Evaluation_DB/"
 
 
 def _soc(folder: str) -> tuple[Folders, ...]:
-    return (Folders(f"{folder}/({_IMAGES})", f"{folder}/instance(-gt)?(/gt)?"),)
+    return tuple(
+        Folders(f"{folder}/({_IMAGES})", f"{folder}/{instances}", empty_masks=f"{folder}/gt")
+        for instances in ("instance-gt/gt", "instance(-gt)?")
+    )
 
 
 _ROWS = (

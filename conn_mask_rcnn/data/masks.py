@@ -1,12 +1,14 @@
 """Label images, in whichever form a tool saved them, as binary masks or numbered instances."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.images import open_upright, to_eight_bits
+from conn_mask_rcnn.data.images import open_upright, read_image, to_eight_bits
 from conn_mask_rcnn.errors import UserError
 
 FOREGROUND_ABOVE = 128
@@ -50,6 +52,18 @@ def read_instance_labels(path: str | os.PathLike[str]) -> np.ndarray:
     for number, value in enumerate(values, start=1):
         labels[codes == value] = number
     return labels
+
+
+def read_painted_votes(paths: Sequence[Path], votes: int) -> np.ndarray:
+    """Return bool (H, W): where at least `votes` annotators painted their copy of a photo.
+
+    Paint is pure red, green or blue. With fewer annotators than `votes`, all must agree.
+    """
+    sums_and_peaks = ((p.sum(axis=2), _brightest_channel(p)) for p in map(read_image, paths))
+    painted = [(total == 255) & (peak == 255) for total, peak in sums_and_peaks]
+    if len({mask.shape for mask in painted}) > 1:
+        raise UserError(f"{paths[0].parent}: the annotators' files differ in size")
+    return np.sum(painted, axis=0) >= min(votes, len(paths))
 
 
 def split_components(mask: np.ndarray, min_area_fraction: float) -> list[np.ndarray]:
@@ -169,4 +183,5 @@ def _is_black_and_white(colours: np.ndarray) -> bool:
     levels = _brightest_channel(colours)
     flat = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) <= _GREY_SPREAD
     grey_area = np.count_nonzero(flat & (levels > _GREY_SPREAD) & (levels < 255 - _GREY_SPREAD))
-    return _is_grey(colours) and levels.max() > FOREGROUND_ABOVE and grey_area < _WINDOW.size
+    has_white = bool(levels.max() > FOREGROUND_ABOVE)
+    return _is_grey(colours) and has_white and int(grey_area) < _WINDOW.size

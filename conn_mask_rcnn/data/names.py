@@ -42,9 +42,13 @@ class NameIndex(Generic[Value]):
 
     def find_path(self, path: str) -> list[Value]:
         """Like `find`, for a path that may begin with folders that the index does not know."""
-        parts = path.replace("\\", "/").split("/")
-        tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        return next(filter(None, map(self.find, tails)), [])
+        return next(filter(None, map(self.find, path_tails(path))), [])
+
+
+def path_tails(path: str) -> list[str]:
+    """`a/b/c.jpg`, `b/c.jpg` and `c.jpg`."""
+    parts = path.replace("\\", "/").split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def images_by_name(folder: Path) -> dict[str, Path]:

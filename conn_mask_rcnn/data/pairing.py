@@ -16,6 +16,7 @@ class Pair:
 
     name: str
     masks: tuple[Path, ...]
+    must_be_empty: bool = False
 
 
 def pair_folders(

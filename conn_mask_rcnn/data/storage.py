@@ -2,19 +2,22 @@
 
 import json
 import os
+import re
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from pycocotools import mask as coco_mask
 
 from conn_mask_rcnn.data.coco import Record, parse_coco, read_json
+from conn_mask_rcnn.data.layouts import Kind
+from conn_mask_rcnn.data.problems import refuse_if_any
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.files import atomic_path
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "all")
-
-Kind = Literal["binary", "instances"]
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,6 @@ class Split:
     image_root: Path
     categories: dict[int, str]
     records: list[Record]
-
-    def image_paths(self) -> list[Path]:
-        return [self.image_root / record["file_name"] for record in self.records]
 
 
 def datasets_root() -> Path:
@@ -58,7 +58,41 @@ def read_split(path: Path) -> Split:
     return Split(info["kind"], image_root, coco.categories, coco.records)
 
 
-def write_split(split: Split, path: Path) -> None:
+def save_dataset(name: str, splits: dict[str, Split]) -> list[Path]:
+    """Write all of `splits` or none, and return the older splits that this removed.
+
+    Other splits of the dataset stay, unless they hold some of the same photos: those belong to an
+    earlier way of dividing them, and would leak training images into testing.
+    """
+    older = {key: read_split(path) for key in SPLITS if (path := split_path(name, key)).exists()}
+    photos = {path for split in splits.values() for path in _real_paths(split)}
+    shared = {key: photos & _real_paths(older[key]) for key in older if key not in splits}
+    superseded = [split_path(name, key) for key in shared if shared[key]]
+    if len(splits) == 1 and "all" not in splits:  # Adding a split does not redivide the dataset.
+        for key in shared.keys() - {"all"}:
+            refuse_if_any(
+                sorted(shared[key]),
+                f"these photos would be in two splits, as {split_path(name, key)} has them too",
+            )
+    with ExitStack() as stack:
+        for key, split in splits.items():
+            _write_split(split, stack.enter_context(atomic_path(split_path(name, key))))
+    for path in superseded:
+        path.unlink()
+    return superseded
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w([\w .-]*\w)?", name):
+        raise UserError(f"{name!r} cannot name a dataset: use letters, digits, '_', '-' and '.'")
+
+
+def _real_paths(split: Split) -> set[str]:
+    root = split.image_root.resolve()
+    return {os.path.normpath(f"{root}/{record['file_name']}") for record in split.records}
+
+
+def _write_split(split: Split, path: Path) -> None:
     """Write `split` with its images' place relative to `path`, so that both can move together."""
     category_ids = list(split.categories)
     labels = [(record, label) for record in split.records for label in record["annotations"]]

@@ -1,0 +1,151 @@
+"""`connnet convert`: datasets to COCO JSON that training finds by name."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from conn_mask_rcnn.data.layouts import LAYOUTS
+from conn_mask_rcnn.errors import UserError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from conn_mask_rcnn.data.coco import Record
+    from conn_mask_rcnn.data.convert import Conversion
+
+_SPLITS = ("train", "val", "test")
+_SHEET_TILES = 48
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    sources = parser.add_subparsers(dest="source", required=True, metavar="SOURCE")
+    for kind, summary in (
+        ("binary", "your own photos, with masks of what is salient"),
+        ("instances", "your own photos, with one index, grey level or colour for each object"),
+    ):
+        folders = sources.add_parser(kind, help=summary, description=summary)
+        folders.add_argument("images", type=Path, metavar="IMAGES", help="the photos' folder")
+        folders.add_argument("masks", type=Path, metavar="MASKS", help="the masks' folder")
+        _add_options(folders)
+    coco = sources.add_parser("coco", help="your own COCO JSON, with polygons or RLE")
+    coco.add_argument("json", type=Path, metavar="JSON", help="the annotation file")
+    coco.add_argument("images", type=Path, metavar="IMAGES", help="the photos' folder")
+    _add_options(coco)
+    for command, layout in LAYOUTS.items():
+        release = sources.add_parser(command, help=f"{layout.title}, from {layout.homepage}")
+        release.add_argument("folder", type=Path, metavar="SRC", help="the unpacked release")
+        _add_options(release, default_name=layout.name)
+
+
+def _add_options(parser: argparse.ArgumentParser, default_name: str | None = None) -> None:
+    parser.add_argument(
+        "--name",
+        default=default_name,
+        required=default_name is None,
+        help="write $DETECTRON2_DATASETS/NAME/<split>.json, which training finds as NAME_<split>",
+    )
+    parser.add_argument(
+        "--split",
+        nargs=3,
+        type=float,
+        metavar=("TRAIN", "VAL", "TEST"),
+        help="divide the images by these fractions (default: one split, `all`)",
+    )
+    for split in _SPLITS:
+        parser.add_argument(
+            f"--{split}-list", type=Path, metavar="FILE", help=f"names of the {split} images"
+        )
+    parser.add_argument("--into", choices=_SPLITS, help="put every image into this split")
+    parser.add_argument(
+        "--labels-as-stored",
+        action="store_true",
+        help="the labelling tool ignored EXIF rotation: turn the labels with their photos",
+    )
+    parser.add_argument(
+        "--contact-sheet",
+        type=Path,
+        metavar="FILE",
+        help=f"draw the labels of up to {_SHEET_TILES} photos into this .png or .jpg",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from conn_mask_rcnn.data.storage import check_name, save_dataset
+
+    check_name(args.name)
+    if args.contact_sheet and args.contact_sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise UserError(f"{args.contact_sheet}: a contact sheet is a .png or .jpg file")
+    conversion = _convert(args)
+    removed = save_dataset(args.name, conversion.splits)
+    _print_summary(args.name, conversion, removed)
+    if args.contact_sheet:
+        _draw_contact_sheet(conversion, args.contact_sheet)
+        print(f"Contact sheet: {args.contact_sheet}")
+    return 0
+
+
+def _convert(args: argparse.Namespace) -> Conversion:
+    from conn_mask_rcnn.data import convert
+
+    lists = {split: path for split in _SPLITS if (path := getattr(args, f"{split}_list"))}
+    options = convert.Options(args.split, lists, args.into, args.labels_as_stored)
+    if args.source == "coco":
+        return convert.convert_coco(args.json, args.images, options)
+    if args.source in LAYOUTS:
+        return convert.convert_release(LAYOUTS[args.source], args.folder, options)
+    return convert.convert_folders(args.source, args.images, args.masks, options)
+
+
+def _print_summary(name: str, conversion: Conversion, removed: list[Path]) -> None:
+    from tabulate import tabulate
+
+    from conn_mask_rcnn.data.storage import split_path
+
+    rows = []
+    for key, split in conversion.splits.items():
+        counts = [len(record["annotations"]) for record in split.records]
+        rows.append(
+            (f"{name}_{key}", len(counts), sum(counts), counts.count(0), split_path(name, key))
+        )
+    print(tabulate(rows, ("dataset", "images", "annotations", "no object", "file"), intfmt=","))
+    notes = conversion.notes + [f"removed {path}, which held the same photos" for path in removed]
+    if conversion.rotated_photos:
+        notes.append(
+            f"photos that EXIF turns or mirrors: {len(conversion.rotated_photos):,}. "
+            "--contact-sheet shows them first, to check that their labels fit"
+        )
+    for note in notes:
+        print(f"Note: {note}")
+
+
+def _draw_contact_sheet(conversion: Conversion, path: Path) -> None:
+    from PIL import Image
+
+    from conn_mask_rcnn.data.splits import shuffled_positions
+    from conn_mask_rcnn.drawing.sheets import contact_sheet
+    from conn_mask_rcnn.files import atomic_path
+
+    photos = [
+        (split.image_root / record["file_name"], record)
+        for split in conversion.splits.values()
+        for record in split.records
+    ]
+    order = shuffled_positions([record["file_name"] for _, record in photos])
+    order.sort(key=lambda position: photos[position][0] not in conversion.rotated_photos)
+    sheet = contact_sheet(_draw_tile(*photos[position]) for position in order[:_SHEET_TILES])
+    with atomic_path(path) as scratch:
+        Image.fromarray(sheet).save(scratch, Image.registered_extensions()[path.suffix.lower()])
+
+
+def _draw_tile(photo: Path, record: Record) -> tuple[np.ndarray, str]:
+    import numpy as np
+
+    from conn_mask_rcnn.data.images import read_image
+    from conn_mask_rcnn.data.rle import decode_mask
+    from conn_mask_rcnn.drawing.overlays import overlay
+
+    image = read_image(photo)
+    masks = np.array([decode_mask(label["segmentation"]) for label in record["annotations"]], bool)
+    return overlay(image, masks.reshape(-1, *image.shape[:2])), record["file_name"]

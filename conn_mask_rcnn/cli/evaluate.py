@@ -1,0 +1,89 @@
+"""`connnet evaluate`: score the files of any method."""
+
+import argparse
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.files import write_atomically
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    tasks = parser.add_subparsers(dest="task", required=True, metavar="TASK")
+    maps = tasks.add_parser("maps", help="max F, precision, recall, F and MAE of saliency maps")
+    maps.add_argument("predictions", type=Path, metavar="PRED_DIR", help="the maps' folder")
+    maps.add_argument("truths", type=Path, metavar="GT_DIR", help="the true masks' folder")
+    maps.add_argument("--boundary", action="store_true", help="add the boundary F score")
+    maps.add_argument(
+        "--structure",
+        action="store_true",
+        help="add S-measure, E-measure and weighted F (needs PySODMetrics)",
+    )
+    instances = tasks.add_parser("instances", help="mAP^r and COCO AP of instance masks")
+    instances.add_argument("predictions", type=Path, metavar="RESULTS.json", help="COCO results")
+    instances.add_argument("truths", type=Path, metavar="GT.json", help="a COCO dataset")
+    instances.add_argument("--class-agnostic", action="store_true", help="ignore the categories")
+    for task in (maps, instances):
+        task.add_argument("--json", type=Path, metavar="FILE", help="also write the scores here")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.json and args.json.resolve() in (args.predictions.resolve(), args.truths.resolve()):
+        raise UserError(f"{args.json}: --json would overwrite an input")
+    scores, remarks = _score_maps(args) if args.task == "maps" else _score_instances(args)
+    for key, value in scores.items():
+        print(f"{key:<16} {value:.4f}")
+    print("", *remarks, sep="\n")
+    if args.json:
+        write_atomically(args.json, json.dumps(scores, indent=2) + "\n")
+    return 0
+
+
+def _score_maps(args: argparse.Namespace) -> tuple[dict[str, float], list[str]]:
+    from tqdm import tqdm
+
+    from conn_mask_rcnn.metrics import boundary, maps
+    from conn_mask_rcnn.metrics.folders import score_folder
+
+    files = score_folder(
+        args.predictions, args.truths, boundary=args.boundary, structure=args.structure
+    )
+    extra_totals: dict[str, float] = defaultdict(float)
+
+    def add_up_extras() -> Iterator[maps.MapScore]:
+        for file in tqdm(files, unit=" images", leave=False, disable=None):
+            for key, value in file.extras.items():
+                extra_totals[key] += value
+            yield file.score
+
+    summary = maps.summarize_maps(add_up_extras())
+    extras = {key: total / summary.images for key, total in extra_totals.items()}
+    remarks = [
+        f"{summary.images:,} images, {summary.empty_truths:,} with empty ground truth.",
+        maps.PROTOCOL,
+    ]
+    if args.boundary:
+        remarks.append(boundary.PROTOCOL)
+    if args.structure:
+        from conn_mask_rcnn.metrics import structure
+
+        remarks.append(structure.PROTOCOL)
+    return summary.scores | extras, remarks
+
+
+def _score_instances(args: argparse.Namespace) -> tuple[dict[str, float], list[str]]:
+    from conn_mask_rcnn.metrics.instances import PROTOCOL, score_instances
+    from conn_mask_rcnn.metrics.results import join_results
+
+    joined = join_results(args.predictions, args.truths, class_agnostic=args.class_agnostic)
+    objects = sum(len(record["annotations"]) for record in joined.truths)
+    remarks = [
+        f"{len(joined.truths):,} images, {objects:,} true instances, "
+        f"{len(joined.detections):,} detections"
+        + (", all taken as one class." if joined.class_agnostic else ".")
+    ]
+    if joined.ignored:
+        remarks.append(f"Ignored {joined.ignored:,} detections in images without ground truth.")
+    return score_instances(joined.detections, joined.truths), [*remarks, PROTOCOL]

@@ -1,0 +1,109 @@
+"""From a public release, a pair of folders or a COCO file to a stored dataset."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from conn_mask_rcnn.data.discovery import Release
+from conn_mask_rcnn.data.labelling import Labeller
+from conn_mask_rcnn.data.layouts import Kind, Layout
+from conn_mask_rcnn.data.pairing import pair_folders
+from conn_mask_rcnn.data.problems import refuse_if_any
+from conn_mask_rcnn.data.splits import split_by_fractions, split_by_lists
+from conn_mask_rcnn.data.storage import Split
+from conn_mask_rcnn.errors import UserError
+
+
+@dataclass(frozen=True)
+class Options:
+    """Without `fractions`, `lists` or `into`, a source that has no splits becomes `all`.
+
+    Attributes:
+        fractions: Shares of train, val and test.
+        lists: For each split, a file that names its images.
+        into: The one split that takes every image.
+        labels_as_stored: See `Labeller`.
+    """
+
+    fractions: Sequence[float] | None = None
+    lists: Mapping[str, Path] = field(default_factory=dict)
+    into: str | None = None
+    labels_as_stored: bool = False
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.fractions, self.lists, self.into))) > 1:
+            raise UserError("give only one of --split, --into and the split lists")
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Splits that are ready for `save_dataset`, and what the user should know about them."""
+
+    splits: dict[str, Split]
+    rotated_photos: set[Path]
+    notes: list[str]
+
+
+def convert_folders(kind: Kind, images: Path, masks: Path, options: Options) -> Conversion:
+    labeller = Labeller(options.labels_as_stored)
+    whole = labeller.from_masks(images, pair_folders(images, masks), kind)
+    return _divide(whole, options, labeller)
+
+
+def convert_coco(path: Path, images: Path, options: Options) -> Conversion:
+    labeller = Labeller(options.labels_as_stored)
+    return _divide(labeller.from_coco(path, images), options, labeller)
+
+
+def convert_release(layout: Layout, source: Path, options: Options) -> Conversion:
+    release = Release(layout, source)
+    found, official_lists = release.pairs(), release.lists()
+    has_split_folders = "all" not in found
+    if (has_split_folders or official_lists) and (options.fractions or options.into):
+        raise UserError(f"{source} has {layout.title}'s own splits: leave out --split and --into")
+    if has_split_folders and options.lists:
+        raise UserError(f"{layout.title} is split by its folders: leave out the split lists")
+    uses = Counter(pair.name for _, pairs in found.values() for pair in pairs)
+    refuse_if_any([name for name in uses if uses[name] > 1], f"{source}: names in two splits")
+
+    labeller = Labeller(options.labels_as_stored)
+    splits = {
+        split: labeller.from_masks(images, pairs, layout.kind, layout.annotator_votes)
+        for split, (images, pairs) in found.items()
+    }
+    if has_split_folders:
+        notes = [f"{source} has no {key} split" for key in layout.folders if key not in found]
+        return Conversion(splits, labeller.rotated, notes)
+    lists = official_lists | dict(options.lists)
+    # The rest is only the official split when every other list is there to take its share.
+    has_other_lists = layout.lists.keys() - lists.keys() == {layout.unlisted}
+    unlisted = layout.unlisted if has_other_lists else None
+    conversion = _divide(splits["all"], replace(options, lists=lists), labeller, unlisted)
+    missing = [names[0] for key, names in layout.lists.items() if key not in {*lists, unlisted}]
+    if missing:
+        conversion.notes.append(f"official split lists not found: {', '.join(missing)}")
+    return conversion
+
+
+def _divide(
+    whole: Split, options: Options, labeller: Labeller, unlisted: str | None = None
+) -> Conversion:
+    names = [record["file_name"] for record in whole.records]
+    if options.lists:
+        members = split_by_lists(names, options.lists)
+    elif options.fractions:
+        members = split_by_fractions(names, options.fractions)
+    else:
+        members = {options.into or "all": list(range(len(names)))}
+    notes = []
+    if rest := sorted(set(range(len(names))).difference(*members.values())):
+        if unlisted:
+            members[unlisted] = rest
+        else:
+            notes.append(f"images left out because no list names them: {len(rest):,}")
+    splits = {
+        split: replace(whole, records=[whole.records[position] for position in positions])
+        for split, positions in members.items()
+    }
+    return Conversion(splits, labeller.rotated, notes)
