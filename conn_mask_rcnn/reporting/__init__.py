@@ -1,0 +1,1 @@
+"""Tables, curves and a web page that compare runs or folders of maps."""

@@ -1,0 +1,33 @@
+"""Names come from the file system, so each format must show them and never act on them."""
+
+import re
+
+from tabulate import LATEX_ESCAPE_RULES
+
+# An underscore inside a word is plain text already, and reads better unescaped.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$:]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX_ESCAPES = str.maketrans(
+    LATEX_ESCAPE_RULES
+    | {"|": r"\textbar{}", "-": "-{}", "`": r"\textasciigrave{}"}
+    # At the start of a row these would be read as arguments of the line break before it.
+    | {"[": "{[}", "*": "{*}"}
+)
+
+
+def printable(name: str) -> str:
+    """Spell out line breaks, control characters and undecodable bytes, as Python does."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
+
+
+def markdown_text(name: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(name))
+
+
+def latex_text(name: str) -> str:
+    return printable(name).translate(_LATEX_ESCAPES)
+
+
+def csv_text(name: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    text = printable(name)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

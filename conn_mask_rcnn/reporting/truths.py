@@ -1,0 +1,46 @@
+"""The ground truth that maps are scored against: a folder of masks, perhaps with photos."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from conn_mask_rcnn.data.coco import Record
+from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.data.pairing import pair_folders
+from conn_mask_rcnn.data.parallel import map_in_threads
+from conn_mask_rcnn.data.rle import decode_mask
+
+
+@dataclass(frozen=True)
+class Truths:
+    """`photos` gives the photo of each file under `masks`, and may be empty."""
+
+    name: str
+    masks: Path
+    photos: dict[Path, Path]
+
+
+def folder_truths(masks: Path, photos: Path | None = None) -> Truths:
+    pairs = pair_folders(photos, masks, skip_unlabelled=True) if photos else []
+    photo_of = {pair.masks[0]: photos / pair.name for pair in pairs if photos}
+    return Truths("/".join(masks.resolve().parts[-2:]), masks, photo_of)
+
+
+def dataset_truths(name: str, scratch: Path) -> Truths:
+    """Write a converted dataset's masks under `scratch`, to be scored like any other folder."""
+    records = load_dataset(name).records
+    masks = scratch / name
+
+    def write(record: Record) -> tuple[Path, Path]:
+        photo = Path(record["file_name"])
+        path = masks / f"{photo.stem}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        union = np.zeros((record["height"], record["width"]), bool)
+        for annotation in record["annotations"]:
+            union |= decode_mask(annotation["segmentation"])
+        Image.fromarray(union).save(path, compress_level=1)
+        return path, photo
+
+    return Truths(name, masks, dict(map_in_threads(write, records)))
