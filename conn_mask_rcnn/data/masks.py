@@ -89,11 +89,14 @@ def _foreground(image: Image.Image) -> np.ndarray:
         dark, light = np.count_nonzero(shown == 0), np.count_nonzero(shown == 255)
         is_mask = min(dark, light) > 0 and dark + light > 0.9 * shown.size
         return visible & _threshold(brightness) if is_mask else visible
-    if _is_grey(colours):
+    # A palette that nobody filled in shows every index as black.
+    if _is_grey(colours) and (image.mode != "P" or brightness.any()):
         return _threshold(brightness)
     if image.mode == "P":
         return np.asarray(image) != _background_index(image)
-    return brightness > brightness.max() // 2
+    codes = _instance_codes(image)
+    is_soft = _has_soft_edges(image, codes, _values_in_reading_order(codes))
+    return brightness > (brightness.max() // 2 if is_soft else 0)
 
 
 def _threshold(levels: np.ndarray) -> np.ndarray:

@@ -112,9 +112,15 @@ def _read_image_list(path: Path) -> list[str]:
 def _match_names(names: list[str], records: list[Record], source: Path) -> dict[str, Record]:
     """Find each ground-truth image among `names`. Either side may have more leading folders."""
     unique = sorted(set(names))
-    whole = NameIndex((name, name) for name in unique)
-    tails = NameIndex((tail, name) for name in unique for tail in path_tails(name)[1:])
-    matches = [(r, whole.find_path(r["file_name"]) or tails.find(r["file_name"])) for r in records]
+    # A name that the ground truth has letter for letter cannot also stand for another image.
+    exact = {record["file_name"] for record in records}.intersection(unique)
+    whole = NameIndex((name, name) for name in unique if name not in exact)
+    tails = NameIndex((t, name) for name in unique if name not in exact for t in path_tails(name))
+
+    def find(name: str) -> list[str]:
+        return [name] if name in exact else whole.find_path(name) or tails.find(name)
+
+    matches = [(record, find(record["file_name"])) for record in records]
     uses = Counter(name for _, found in matches for name in found)
     ambiguous = [
         f"{record['file_name']} fits {' and '.join(found)}"

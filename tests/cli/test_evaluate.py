@@ -1,0 +1,141 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from conn_mask_rcnn.cli import main
+from conn_mask_rcnn.data.rle import encode_mask
+from tests.data.samples import box, coco_file, grey, labels, photo, save, save_json
+
+MASK = labels() > 0
+DOG = {"category_id": 90, "segmentation": encode_mask(box(5, 10, 25, 30)), "score": 0.9}
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def evaluate(*arguments):
+    """The scores, or None if the command refused."""
+    status = main(["evaluate", *map(str, arguments), "--json", "scores.json"])
+    return None if status else json.loads(Path("scores.json").read_text())
+
+
+def evaluate_results(results, *options, processed=None, truth=None):
+    if processed is not None:
+        images = [
+            {"id": i, "file_name": n, "height": 60, "width": 80} for i, n in enumerate(processed)
+        ]
+        save_json(Path("out/images.json"), images)
+    results_path = save_json(Path("out/instances.json"), results)
+    return evaluate(
+        "instances", results_path, save_json(Path("gt.json"), truth or coco_file()), *options
+    )
+
+
+def test_published_maps_get_their_published_scores(real_data):
+    scores = evaluate("maps", real_data / "published_maps/DSS", real_data / "published_maps/gt")
+    assert (round(scores["max_f"], 4), round(scores["mae"], 4)) == (0.8439, 0.1213)
+    assert round(scores["max_f_per_image"], 3) == 0.804
+
+
+def test_maps_meet_their_masks_however_those_were_saved(capsys):
+    for name in ("gt/a_mask.png", "gt/b.PNG", "gt/c.png"):
+        save(Path(name), MASK.astype(np.uint8))
+    save(Path("gt/c.jpg"), photo())
+    save(Path("maps/a.png"), grey(MASK))
+    save(Path("maps/b.jpg.png"), MASK.astype(np.uint16) * 65535)
+    save(Path("maps/c.png"), np.dstack([grey(MASK)] * 3))
+    save(Path("maps/spare.png"), grey(~MASK))
+    perfect = dict.fromkeys(["max_f", "max_f_per_image", "precision", "recall", "f"], 1)
+    assert evaluate("maps", "maps", "gt") == perfect | {"mae": 0}
+    output = capsys.readouterr().out
+    assert "3 images, 0 with empty ground truth" in output and "beta^2 = 0.3" in output
+
+
+def test_extra_scores_are_means_over_images():
+    peer = pytest.importorskip("py_sod_metrics")
+    measures = structure, alignment, weighted = (
+        peer.Smeasure(),
+        peer.Emeasure(),
+        peer.WeightedFmeasure(),
+    )
+    for name, prediction in {"a.png": grey(MASK), "b.png": photo()[..., 0] // 2}.items():
+        save(Path("gt", name), MASK)
+        save(Path("maps", name), prediction)
+        for measure in measures:
+            measure.step(prediction, grey(MASK))
+    scores = evaluate("maps", "maps", "gt", "--boundary", "--structure")
+    assert scores["boundary_f"] == 0.5
+    assert scores["s_measure"] == pytest.approx(structure.get_results()["sm"])
+    assert scores["e_measure"] == pytest.approx(alignment.get_results()["em"]["curve"].mean())
+    assert scores["weighted_f"] == pytest.approx(weighted.get_results()["wfm"])
+
+
+@pytest.mark.parametrize(
+    ("maps", "cause"),
+    [
+        ([], "b.png: no prediction"),
+        (["b.bmp", "b.tif"], "b.bmp or"),
+        (["b.png"], "b.png: not an image"),
+    ],
+)
+def test_missing_maps_are_refused(capsys, maps, cause):
+    for name in ("gt/a.png", "gt/b.png", "maps/a.png"):
+        save(Path(name), MASK)
+    for name in maps:
+        Path("maps", name).touch()
+    assert evaluate("maps", "maps", "gt") is None
+    assert cause in capsys.readouterr().err
+    assert not Path("scores.json").exists()
+
+
+def test_any_results_join_on_image_id():
+    assert evaluate_results([DOG | {"image_id": 11}])["map_r_70"] == 1
+    assert evaluate_results([DOG | {"image_id": 5}])["map_r_70"] == 0
+    assert evaluate_results([])["ap"] == 0
+
+
+def test_classes_count_unless_ignored():
+    cat = [DOG | {"image_id": 11, "category_id": 7}]
+    assert evaluate_results(cat)["map_r_50"] == 0
+    assert evaluate_results(cat, "--class-agnostic")["map_r_50"] == 1
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("", ""), ("val/", ""), ("", "data\\val\\")])
+def test_predicts_results_join_on_file_name(capsys, ours, theirs):
+    truth = coco_file()
+    for image in truth["images"]:
+        image["file_name"] = theirs + image["file_name"]
+    names = [f"{ours}{stem}.jpg" for stem in "abc"]
+    results = [DOG | {"image_id": 5, "category_id": 1, "file_name": name} for name in names[::2]]
+    assert evaluate_results(results, processed=names, truth=truth)["map_r_70"] == 1
+    assert "Ignored 1 detections" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("results", "processed", "cause"),
+    [
+        ([DOG | {"file_name": "a.jpg"}], ["a.jpg"], "b.jpg"),
+        ([], ["b.jpg"], "a.jpg"),
+        ([], ["x/a.jpg", "y/a.jpg", "b.jpg"], "x/a.jpg and y/a.jpg"),
+        ([DOG | {"file_name": "z.jpg"}], None, "none of its images"),
+        ([DOG | {"image_id": 3}], None, "no image 3"),
+        ([DOG | {"image_id": 11, "category_id": 1}], None, "--class-agnostic"),
+        ([DOG | {"image_id": 11, "score": float("nan")}], None, "score is nan"),
+        ([DOG | {"image_id": 11, "segmentation": encode_mask(MASK.T)}], None, "mask is 60 x 80"),
+        ([{"image_id": 11, "category_id": 7, "score": 1}], None, "has no 'segmentation'"),
+        (coco_file(), None, "list of detections"),
+    ],
+)
+def test_results_that_cannot_be_scored_are_refused(capsys, results, processed, cause):
+    assert evaluate_results(results, processed=processed) is None
+    assert cause in capsys.readouterr().err
+
+
+def test_the_scores_never_overwrite_an_input():
+    save_json(Path("scores.json"), [])
+    assert evaluate("instances", "scores.json", save_json(Path("gt.json"), coco_file())) is None
+    assert Path("scores.json").read_text() == "[]"
