@@ -135,5 +135,5 @@ def _parse_categories(entries: list[Any], path: Path) -> dict[int, str]:
             category_id = whole_number(entry, "id")
             if category_id in categories:
                 raise ValueError(f"its id, {category_id}, is used twice")
-            categories[category_id] = str(entry.get("name", category_id))
+            categories[category_id] = str(entry.get("name") or category_id)
     return dict(sorted(categories.items()))

@@ -34,17 +34,17 @@ def read_image(source: ImageSource) -> np.ndarray:
         name = getattr(source, "filename", "") or "the PIL image"
         with _naming_errors(name):
             _check_size(name, source.width, source.height)
-            return _to_array(ImageOps.exif_transpose(source), "RGB")
+            return to_array(ImageOps.exif_transpose(source), "RGB")
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"expected a path, a PIL image or an array, got {type(source).__name__}")
     with open_upright(source) as image:
-        return _to_array(image, "RGB")
+        return to_array(image, "RGB")
 
 
 def read_grey(path: str | os.PathLike[str]) -> np.ndarray:
     """Return the brightness of an image, such as a saliency map: upright uint8 (H, W)."""
     with open_upright(path) as image:
-        return _to_array(image, "L")
+        return to_array(image, "L")
 
 
 @contextmanager
@@ -62,6 +62,23 @@ def open_upright(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
     with open_image(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         yield image
+
+
+def to_array(image: Image.Image, mode: str) -> np.ndarray:
+    """Return "RGB" as uint8 (H, W, 3), or "L" as uint8 (H, W), dropping any alpha.
+
+    A large photo is converted band by band, so that it is never held three times over.
+    """
+    image = _to_eight_bits(image)
+    width, height = image.size
+    if width * height <= _BAND_PIXELS:
+        return np.array(_convert(image, mode))
+    array = np.empty((height, width, 3) if mode == "RGB" else (height, width), np.uint8)
+    rows = max(1, _BAND_PIXELS // width)
+    for top in range(0, height, rows):
+        band = image.crop((0, top, width, min(top + rows, height)))
+        array[top : top + rows] = np.asarray(_convert(band, mode))
+    return array
 
 
 def inspect_photo(path: Path) -> tuple[tuple[int, int], int]:
@@ -150,27 +167,13 @@ def _checked_array(array: np.ndarray) -> np.ndarray:
     return np.require(array, requirements=["C_CONTIGUOUS", "WRITEABLE"])
 
 
-def _to_array(image: Image.Image, mode: str) -> np.ndarray:
-    """Convert to "RGB" or "L" band by band, so that a large photo is never held three times."""
-    image = to_eight_bits(image)
-    width, height = image.size
-    if width * height <= _BAND_PIXELS:
-        return np.array(_convert(image, mode))
-    array = np.empty((height, width, 3) if mode == "RGB" else (height, width), np.uint8)
-    rows = max(1, _BAND_PIXELS // width)
-    for top in range(0, height, rows):
-        band = image.crop((0, top, width, min(top + rows, height)))
-        array[top : top + rows] = np.asarray(_convert(band, mode))
-    return array
-
-
 def _convert(image: Image.Image, mode: str) -> Image.Image:
     if image.mode == "P":  # Pillow warns when it drops a palette's transparency in one step.
         image = image.convert("RGBA")
     return image if image.mode == mode else image.convert(mode)
 
 
-def to_eight_bits(image: Image.Image) -> Image.Image:
+def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Scale deep greyscale to 8 bits, where Pillow's own conversion would clip it."""
     if image.mode != "F" and not image.mode.startswith("I"):
         return image

@@ -68,7 +68,7 @@ def _soc(folder: str) -> tuple[Folders, ...]:
 _ROWS = (
     Layout(
         "ILSO",
-        "the authors of 'Instance-Level Salient Object Segmentation' (Li et al., CVPR 2017)",
+        "http://hcp.sysu.edu.cn/instance-level-salient-object-segmentation",
         {"all": (_TWO_FOLDERS,)},
         kind="instances",
         lists={
@@ -100,7 +100,7 @@ _ROWS = (
     ),
     Layout(
         "PASCAL-S",
-        "https://cbs.ic.gatech.edu/salobj/",
+        "http://cbi.gatech.edu/salobj/",
         {"all": (Folders("imgs/pascal", "masks/pascal"), Folders(f"pascal|{_IMAGES}", _MASKS))},
         photo_suffix=".jpg",
     ),
@@ -117,7 +117,7 @@ _ROWS = (
     ),
     Layout(
         "SOC",
-        "https://github.com/DengPingFan/SODBenchmark",
+        "http://dpfan.net/SOCBenchmark/",
         {"train": _soc("train-set"), "val": _soc("val-set"), "test": _soc("test-set")},
         kind="instances",
     ),

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.images import open_upright, read_image, to_eight_bits
+from conn_mask_rcnn.data.images import open_upright, read_image, to_array
 from conn_mask_rcnn.errors import UserError
 
 FOREGROUND_ABOVE = 128
@@ -17,6 +17,7 @@ MAX_INSTANCES = 100
 # A grey mask that stays this dark holds numbers (0/1, or instance ids), not brightness.
 _MAX_ID_LEVEL = 15
 _VOID = 255
+_WHITE = 0xFFFFFF
 # Lossy formats leave the channels of a grey pixel this far apart.
 _GREY_SPREAD = 16
 _WINDOW = np.ones((3, 3), np.uint8)
@@ -25,7 +26,7 @@ _WINDOW = np.ones((3, 3), np.uint8)
 def read_binary_mask(path: str | os.PathLike[str]) -> np.ndarray:
     """Return the foreground of a mask file: bool (H, W). datasets/README.md gives the rules."""
     with open_upright(path) as image:
-        return _foreground(image)
+        return _foreground(image, path)
 
 
 def read_instance_labels(path: str | os.PathLike[str]) -> np.ndarray:
@@ -38,14 +39,13 @@ def read_instance_labels(path: str | os.PathLike[str]) -> np.ndarray:
         codes = _instance_codes(image)
         values = _values_in_reading_order(codes)
         if _has_soft_edges(image, codes, values):
-            if not _is_black_and_white(_colours(image)):
+            if not _is_black_and_white(to_array(image, "RGB")):
                 raise UserError(
                     f"{path}: anti-aliased or JPEG-compressed, so its colours would give "
                     f"{len(values)} instances. Save it as PNG with one flat colour for each"
                 )
-            return _foreground(image).astype(np.uint8)
-    if codes.all() and 0xFFFFFF in values and len(values) > 1:
-        raise UserError(f"{path}: the background must be black or transparent, not white")
+            return _foreground(image, path).astype(np.uint8)
+    _refuse_white_background(codes, values, path)
     if len(values) > MAX_INSTANCES:
         raise UserError(f"{path}: {len(values)} instances, more than the limit of {MAX_INSTANCES}")
     labels = np.zeros(codes.shape, np.uint8)
@@ -75,12 +75,12 @@ def split_components(mask: np.ndarray, min_area_fraction: float) -> list[np.ndar
     return [labels == label for label in range(1, count) if shares[label] >= min_area_fraction]
 
 
-def _foreground(image: Image.Image) -> np.ndarray:
+def _foreground(image: Image.Image, path: object) -> np.ndarray:
     if image.mode == "1":
         return np.asarray(image) != 0
     if image.mode == "L" and not image.has_transparency_data:
         return _threshold(np.asarray(image))
-    colours = _colours(image)
+    colours = to_array(image, "RGB")
     brightness = _brightest_channel(colours)
     visible = _visible(image)
     if visible is not None:
@@ -91,21 +91,23 @@ def _foreground(image: Image.Image) -> np.ndarray:
         return visible & _threshold(brightness) if is_mask else visible
     # A palette that nobody filled in shows every index as black.
     if _is_grey(colours) and (image.mode != "P" or brightness.any()):
-        return _threshold(brightness)
+        # Where the channels differ a little, go by their mix, as the published tools do.
+        return _threshold(to_array(image, "L") if brightness.max() > _MAX_ID_LEVEL else brightness)
     if image.mode == "P":
         return np.asarray(image) != _background_index(image)
     codes = _instance_codes(image)
-    is_soft = _has_soft_edges(image, codes, _values_in_reading_order(codes))
-    return brightness > (brightness.max() // 2 if is_soft else 0)
+    values = _values_in_reading_order(codes)
+    _refuse_white_background(codes, values, path)
+    return brightness > (brightness.max() // 2 if _has_soft_edges(image, codes, values) else 0)
+
+
+def _refuse_white_background(codes: np.ndarray, values: np.ndarray, path: object) -> None:
+    if len(values) > 1 and _WHITE in values and codes.all():
+        raise UserError(f"{path}: the background must be black or transparent, not white")
 
 
 def _threshold(levels: np.ndarray) -> np.ndarray:
     return levels > (FOREGROUND_ABOVE if levels.max() > _MAX_ID_LEVEL else 0)
-
-
-def _colours(image: Image.Image) -> np.ndarray:
-    """uint8 (H, W, 3), with whatever lies under transparent pixels."""
-    return np.asarray(to_eight_bits(image).convert("RGBA").convert("RGB"))
 
 
 def _brightest_channel(colours: np.ndarray) -> np.ndarray:
@@ -146,14 +148,16 @@ def _instance_codes(image: Image.Image) -> np.ndarray:
     elif image.mode.startswith("I"):
         codes = np.asarray(image).astype(np.int32)
     else:
-        red, green, blue = (channel.astype(np.int32) for channel in cv2.split(_colours(image)))
-        is_grey = np.array_equal(red, green) and np.array_equal(red, blue)
-        codes = red if is_grey else red << 16 | green << 8 | blue
+        red, green, blue = cv2.split(to_array(image, "RGB"))
+        if np.array_equal(red, green) and np.array_equal(red, blue):
+            codes = red.astype(np.int32)
+        else:
+            codes = cv2.merge([blue, green, red, np.zeros_like(red)]).view("<i4")[..., 0]
     if visible is not None:
         # On a transparent ground, a shape may be drawn in black.
         codes = np.where(visible, codes, 0) if codes[visible].any() else visible.astype(np.int32)
     is_void = codes == _VOID
-    if image.mode != "P" and 0 < codes[~is_void].max(initial=0) <= _MAX_ID_LEVEL:
+    if image.mode != "P" and 0 < codes.max(where=~is_void, initial=0) <= _MAX_ID_LEVEL:
         codes[is_void] = 0
     return codes
 
@@ -175,10 +179,10 @@ def _has_soft_edges(image: Image.Image, codes: np.ndarray, values: np.ndarray) -
         return False
     # A blend only occurs on slopes, between a darker and a lighter neighbour. An instance does
     # not: it has a flat inside or, if it is a thin line, stands out from both sides.
-    colours = _colours(image)
-    on_slope = (cv2.erode(colours, _WINDOW) < colours) & (colours < cv2.dilate(colours, _WINDOW))
-    level = np.where(_brightest_channel(on_slope.view(np.uint8)), 0, codes)
-    return len(_values_in_reading_order(level)) < len(values)
+    on_slope = np.zeros(codes.shape, bool)
+    for shade in cv2.split(to_array(image, "RGB")):
+        on_slope |= (cv2.erode(shade, _WINDOW) < shade) & (shade < cv2.dilate(shade, _WINDOW))
+    return len(_values_in_reading_order(np.where(on_slope, 0, codes))) < len(values)
 
 
 def _is_black_and_white(colours: np.ndarray) -> bool:

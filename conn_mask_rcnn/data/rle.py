@@ -31,16 +31,16 @@ def to_rle(segmentation: Any, height: int, width: int) -> Rle:
         return _rasterise(segmentation, height, width)
     if not isinstance(segmentation, dict):
         raise ValueError("its segmentation is neither polygons nor RLE")
-    size, counts = list(segmentation["size"]), segmentation["counts"]
+    size, counts = [int(side) for side in segmentation["size"]], segmentation["counts"]
     if size != [height, width]:
         raise ValueError(f"its mask is {size[-1]} x {size[0]}, but its image is {width} x {height}")
     runs = _run_lengths(counts) if isinstance(counts, str) else np.array(counts, np.int64)
     if runs.sum() != height * width or runs.min() < 0:
         raise ValueError(f"its RLE counts do not add up to {width} x {height} pixels")
-    rle = {"size": [height, width], "counts": counts}
     if isinstance(counts, str):
-        return rle
-    return _with_text_counts(coco_mask.frPyObjects(rle, height, width))
+        return {"size": size, "counts": counts}
+    plain = {"size": size, "counts": runs.tolist()}
+    return _with_text_counts(coco_mask.frPyObjects(plain, height, width))
 
 
 def _rasterise(polygons: list[Any], height: int, width: int) -> Rle:

@@ -86,6 +86,8 @@ def test_lossy_forms_give_one_close_mask(tmp_path, read, name, pixels):
 def test_foreground_is_strictly_above_128(tmp_path):
     levels = np.array([[0, 127, 128, 129, 255]], np.uint8)
     assert read_binary_mask(save(tmp_path / "a.png", levels)).tolist() == [[0, 0, 0, 1, 1]]
+    nearly_grey = np.array([[(127, 127, 135), (130, 130, 122)]], np.uint8)
+    assert read_binary_mask(save(tmp_path / "b.png", nearly_grey)).tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize("encode", [paletted, np.asarray])
@@ -108,13 +110,18 @@ def test_a_constant_mask_is_empty_or_full(tmp_path, level):
         ("halved.png", cv2.resize(COLOURS[LABELS], (40, 30), interpolation=3), "anti-aliased"),
         ("levels.png", cv2.GaussianBlur(np.uint8([0, 255, 128, 0])[LABELS], (0, 0), 1), "anti"),
         ("colours.jpg", COLOURS[LABELS], "JPEG"),
-        ("paper.png", np.where(MASK[..., None], COLOURS[LABELS], 255), "must be black"),
         ("many.png", np.kron(np.arange(144).reshape(12, 12), np.ones((4, 4))).astype("u1"), "143"),
     ],
 )
 def test_masks_without_clear_instances_are_refused(tmp_path, name, pixels, cause):
     with pytest.raises(UserError, match=f"{name}.*{cause}"):
         read_instance_labels(save(tmp_path / name, pixels))
+
+
+@pytest.mark.parametrize("read", [read_binary_mask, read_instance_labels])
+def test_colours_on_white_are_refused(tmp_path, read):
+    with pytest.raises(UserError, match=r"paper\.png.*must be black"):
+        read(save(tmp_path / "paper.png", np.where(MASK[..., None], COLOURS[LABELS], 255)))
 
 
 def test_components_are_8_connected_and_large_enough():

@@ -24,6 +24,11 @@ def test_polygons_are_merged_and_degenerate_ones_enclose_nothing():
     assert np.array_equal(decode_mask(to_rle(polygons, 5, 9)), expected)
 
 
+def test_plain_rle_may_spell_its_numbers_as_text():
+    rle = to_rle({"size": ["1", "3"], "counts": ["1", "2"]}, 1, 3)
+    assert decode_mask(rle).tolist() == [[False, True, True]]
+
+
 @pytest.mark.parametrize(
     ("segmentation", "cause"),
     [
