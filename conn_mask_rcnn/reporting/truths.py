@@ -11,6 +11,7 @@ from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.data.pairing import pair_folders
 from conn_mask_rcnn.data.parallel import map_in_threads
 from conn_mask_rcnn.data.rle import decode_mask
+from conn_mask_rcnn.inference.outputs import png_names, relative_names
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,16 @@ def dataset_truths(name: str, scratch: Path) -> Truths:
     """Write a converted dataset's masks under `scratch`, to be scored like any other folder."""
     records = load_dataset(name).records
     masks = scratch / name
+    photos = [record["file_name"] for record in records]
+    mask_names = dict(zip(photos, png_names(relative_names(photos)), strict=True))
 
     def write(record: Record) -> tuple[Path, Path]:
-        photo = Path(record["file_name"])
-        path = masks / f"{photo.stem}.png"
+        path = masks / mask_names[record["file_name"]]
         path.parent.mkdir(parents=True, exist_ok=True)
         union = np.zeros((record["height"], record["width"]), bool)
         for annotation in record["annotations"]:
             union |= decode_mask(annotation["segmentation"])
         Image.fromarray(union).save(path, compress_level=1)
-        return path, photo
+        return path, Path(record["file_name"])
 
     return Truths(name, masks, dict(map_in_threads(write, records)))

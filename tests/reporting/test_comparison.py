@@ -99,3 +99,13 @@ def test_paths_are_named_by_what_tells_them_apart():
     assert name_paths(paths) == ["seed1/x", "seed2/x", "y"]
     with pytest.raises(UserError, match="twice"):
         name_paths([Path("a"), Path("b/../a")])
+
+
+def test_photos_of_one_name_in_different_folders_are_all_scored(scenes):
+    for kind in ("images", "masks", "maps"):
+        for path in sorted((scenes / kind).iterdir()):
+            (scenes / kind / path.stem).mkdir()
+            path.rename(scenes / kind / path.stem / "same.png")
+    main(["convert", "binary", f"{scenes}/images", f"{scenes}/masks", "--name", "nested"])
+    (gallery,) = compare({"mine": scenes / "maps"}, "nested_all").galleries
+    assert [example.name for example in gallery.worst] == ["00004/same", "00003/same"]
