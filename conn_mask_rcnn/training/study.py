@@ -1,0 +1,189 @@
+"""The protocol of the paper on Mask R-CNN against FCN.
+
+K-fold validation picks the best iteration. Repeats on all the training data then stop there, and
+give a mean and a standard deviation on each test set.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from detectron2.config import CfgNode
+
+from conn_mask_rcnn.data.coco import read_json
+from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.files import write_atomically
+from conn_mask_rcnn.reporting.charts import Chart
+from conn_mask_rcnn.reporting.comparison import protocols_for
+from conn_mask_rcnn.reporting.folds import FoldCurves, read_folds
+from conn_mask_rcnn.reporting.report import Report
+from conn_mask_rcnn.reporting.runs import is_finished, read_scores
+from conn_mask_rcnn.reporting.tables import Row, mean_row
+from conn_mask_rcnn.training.run import train
+
+# How often a fold is validated where the config has no TEST.EVAL_PERIOD.
+_DEFAULT_VALIDATIONS = 20
+# A study may move to another folder or machine.
+_FREE_TO_CHANGE = {"OUTPUT_DIR", "MODEL.DEVICE", "DATALOADER.NUM_WORKERS"}
+
+
+def run_study(
+    configs: Mapping[str, CfgNode], output: Path, *, folds: int = 5, repeats: int = 5
+) -> Report:
+    """Study each config in `output/<its name>`. Finished runs are skipped, and others resumed.
+
+    Args:
+        folds: 0 trains none. The repeats then follow the folds that an earlier call finished,
+            if there are any, and otherwise the config's own schedule.
+        repeats: 0 trains none.
+    """
+    if folds < 0 or folds == 1 or repeats < 0 or folds + repeats == 0:
+        raise UserError(
+            f"a study cannot have {folds} folds and {repeats} repeats: it needs at least 2 folds "
+            "or 1 repeat, and 0 leaves that half out"
+        )
+    studies = [_Study(name, cfg, output / name, folds, repeats) for name, cfg in configs.items()]
+    for study in studies:  # A mistake in the last config should not wait for the first to train.
+        study.check()
+    report, panels = Report("Study"), []
+    for study in studies:
+        curves = study.validate()
+        if curves:
+            panels.append(curves.to_panel(study.name))
+            report.notes.append(
+                f"{study.name}: the mean of {len(curves.folds)} folds peaks at iteration "
+                f"{curves.best_iteration:,}, with {curves.mean[curves.best_iteration]:.2f}%."
+            )
+        iterations = curves.best_iteration if curves else _last_iteration(study.cfg)
+        if repeats:
+            report.rows += study.repeat(iterations)
+            report.notes.append(
+                f"{study.name}: the scores are the mean and sample standard deviation of "
+                f"{repeats} run(s) of {iterations:,} iterations."
+            )
+    report.charts.append(Chart("fold_curves", "Validation of each fold", panels))
+    report.protocols = protocols_for(report.rows)
+    return report
+
+
+class _Study:
+    """The runs of one config."""
+
+    def __init__(self, name: str, cfg: CfgNode, folder: Path, folds: int, repeats: int) -> None:
+        self.name, self.cfg, self._folder, self._repeats = name, cfg, folder, repeats
+        self._folds = folds or _count_earlier_folds(folder)
+
+    def check(self) -> None:
+        if not self.cfg.DATASETS.TRAIN:
+            raise UserError(f"{self.name}: DATASETS.TRAIN is empty")
+        if self._folds and any("@" in dataset for dataset in self.cfg.DATASETS.TRAIN):
+            raise UserError(f"{self.name}: DATASETS.TRAIN has a fold, which cannot be folded again")
+        if self._repeats and not self.cfg.DATASETS.TEST:
+            raise UserError(f"{self.name}: DATASETS.TEST is empty, so repeats would score nothing")
+        suffix = f"@1of{self._folds}" if self._folds else ""
+        datasets = [dataset + suffix for dataset in self.cfg.DATASETS.TRAIN]
+        for dataset in [*datasets, *(self.cfg.DATASETS.TEST if self._repeats else ())]:
+            load_dataset(dataset)
+        for fold in self._fold_configs():
+            _refuse_other_settings(fold)
+
+    def validate(self) -> FoldCurves | None:
+        runs = [_finish(fold) for fold in self._fold_configs()]
+        return read_folds(runs) if runs else None
+
+    def repeat(self, iterations: int) -> list[Row]:
+        results = [read_scores(_finish(cfg)) for cfg in self._repeat_configs(iterations)]
+        return [
+            mean_row(dataset, self.name, [scores[dataset] for scores in results])
+            for dataset in self.cfg.DATASETS.TEST
+        ]
+
+    def _fold_configs(self) -> Iterator[CfgNode]:
+        for number in range(1, self._folds + 1):
+            fold = f"{number}of{self._folds}"
+            cfg = self._config_of(f"fold_{fold}")
+            cfg.DATASETS.VAL = tuple(f"{name}@{fold}" for name in cfg.DATASETS.TRAIN)
+            cfg.DATASETS.TRAIN = tuple(f"{name}@not{fold}" for name in cfg.DATASETS.TRAIN)
+            cfg.DATASETS.TEST = ()
+            default_period = max(1, _last_iteration(cfg) // _DEFAULT_VALIDATIONS)
+            cfg.TEST.EVAL_PERIOD = cfg.TEST.EVAL_PERIOD or default_period
+            yield cfg
+
+    def _repeat_configs(self, iterations: int) -> Iterator[CfgNode]:
+        for index in range(self._repeats):
+            cfg = self._config_of(f"repeat_{index + 1}")
+            cfg.SEED += index
+            cfg.DATASETS.VAL = ()
+            # MAX_ITER stays, as the folds found the peak under its learning-rate schedule.
+            cfg.SOLVER.STOP_ITER = iterations
+            yield cfg
+
+    def _config_of(self, run: str) -> CfgNode:
+        cfg = self.cfg.clone()
+        cfg.defrost()
+        cfg.OUTPUT_DIR = str(self._folder / run)
+        cfg.SEED = max(cfg.SEED, 0)  # Detectron2's -1 asks for a random one.
+        return cfg
+
+
+def _last_iteration(cfg: CfgNode) -> int:
+    return min(cfg.SOLVER.STOP_ITER or cfg.SOLVER.MAX_ITER, cfg.SOLVER.MAX_ITER)
+
+
+def _count_earlier_folds(folder: Path) -> int:
+    """The K of the one complete set of folds in `folder`, or 0 if no fold was ever started."""
+    counts = {run.name.removeprefix("fold_1of") for run in folder.glob("fold_1of*/")}
+    if not counts:
+        return 0
+    complete = [
+        count
+        for count in map(int, filter(str.isdecimal, counts))
+        if all(is_finished(folder / f"fold_{k + 1}of{count}") for k in range(count))
+    ]
+    if len(complete) != 1:
+        raise UserError(
+            f"{folder}: holds folds that are unfinished or of several sizes. "
+            "Say with --folds which are to choose the iteration"
+        )
+    return complete[0]
+
+
+def _finish(cfg: CfgNode) -> Path:
+    """Train whatever is left of a run, and return its folder."""
+    run = Path(cfg.OUTPUT_DIR)
+    _refuse_other_settings(cfg)
+    if not is_finished(run):
+        write_atomically(_settings_path(run), json.dumps(_settings(cfg), indent=1))
+        train(cfg, resume=True)
+    return run
+
+
+def _refuse_other_settings(cfg: CfgNode) -> None:
+    """Skipping or resuming a run of other settings would report it under the wrong ones."""
+    run = Path(cfg.OUTPUT_DIR)
+    if not (is_finished(run) or (run / "last_checkpoint").exists()):
+        return
+    before, now = read_json(_settings_path(run)), _settings(cfg)
+    changed = [key for key in now if key in before and before[key] != now[key]]
+    if changes := [f"{key} was {before[key]} and is now {now[key]}" for key in changed]:
+        raise UserError(
+            f"{run}: was trained with other settings ({'; '.join(changes)}). "
+            "Delete it, or choose another --output"
+        )
+
+
+def _settings_path(run: Path) -> Path:
+    return run.parent / "settings" / f"{run.name}.json"
+
+
+def _settings(node: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """What was asked for, by dotted key. A run's own config.yaml holds what the trainer chose."""
+    settings: dict[str, str] = {}
+    for key, value in node.items():
+        if isinstance(value, Mapping):
+            settings |= _settings(value, f"{prefix}{key}.")
+        elif prefix + key not in _FREE_TO_CHANGE:
+            settings[prefix + key] = json.dumps(value)
+    return settings
