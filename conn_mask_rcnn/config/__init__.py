@@ -1,0 +1,21 @@
+"""The project's config keys, and the YAML files that ship with it."""
+
+from conn_mask_rcnn.config.defaults import add_connectivity_config
+from conn_mask_rcnn.config.loading import (
+    config_from_values,
+    get_config,
+    get_config_file,
+    list_configs,
+    merge_file,
+    merge_overrides,
+)
+
+__all__ = [
+    "add_connectivity_config",
+    "config_from_values",
+    "get_config",
+    "get_config_file",
+    "list_configs",
+    "merge_file",
+    "merge_overrides",
+]

@@ -1,0 +1,21 @@
+VERSION: 2
+SEED: 1
+MODEL:
+  MASK_ON: True
+INPUT:
+  FORMAT: RGB
+  MASK_FORMAT: bitmask
+# For Detectron2's own loaders: they must keep images with no object, and 0.6 hangs when grouping.
+DATALOADER:
+  FILTER_EMPTY_ANNOTATIONS: False
+  ASPECT_RATIO_GROUPING: False
+SOLVER:
+  OPTIMIZER: AdamW
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  WARMUP_ITERS: 100
+  CHECKPOINT_PERIOD: 1000
+  AMP: {ENABLED: True}
+  CLIP_GRADIENTS: {ENABLED: True, CLIP_TYPE: norm, CLIP_VALUE: 1.0}
+TEST:
+  EVAL_PERIOD: 1000
+  AUG: {ENABLED: False}

@@ -1,0 +1,122 @@
+"""Every key that the project adds to Detectron2's.
+
+A weights file takes the default of any key that is newer than the file. So a new key's default
+must leave existing networks as they are.
+"""
+
+from typing import Any
+
+from fvcore.common.config import CfgNode
+
+DEFAULTS: dict[str, Any] = {
+    "MODEL": {
+        "CONNECTIVITY": {
+            # "N4", "N8" or "N12": the C channels of the cube. "SEG" is the binary baseline.
+            "NEIGHBORHOOD": "N8",
+            # k: a pixel is salient when it has at least this many agreed links.
+            "MIN_LINKS": 1,
+            # Weight of a soft IoU loss beside the paper's cross-entropy.
+            "IOU_WEIGHT": 0.0,
+            # Extra cross-entropy weight near outlines.
+            "EDGE_WEIGHT": 0.0,
+        },
+        "ENCODER": {
+            # A timm model, with the tag of its weights on the Hugging Face hub.
+            "NAME": "resnet50.tv_in1k",
+            # False trains from scratch.
+            "PRETRAINED": True,
+            # A local copy of those weights, for a machine that cannot reach the hub.
+            "FILE": "",
+            # The four of timm's feature maps that the decoder gets, shallow to deep.
+            "FEATURES": (-4, -3, -2, -1),
+            # Above 0, the encoder is frozen and its linear layers learn updates of this rank.
+            "LORA_RANK": 0,
+        },
+        "CONNNET": {
+            # "fpn", "blitznet", "deeplab", "fcn8" or "detail" (for vision transformers).
+            "DECODER": "fpn",
+            # Channels in the decoder's widest layers.
+            "DIM": 256,
+            # "res2" to "res5": the stage that gets the non-local block. "" for none.
+            "NON_LOCAL_STAGE": "res4",
+            # Above 0, every image is squashed to a square of this side, which makes shapes static.
+            "CANVAS": 0,
+        },
+        "INSTANCES": {
+            # Regions that ConnInstanceNet looks at in each image, and so the most that it finds.
+            "REGIONS": 10,
+            # Width and depth of its ownership head.
+            "DIM": 192,
+            "DEPTH": 2,
+            # The predictor's default: instances that score less are left out.
+            "SCORE_THRESHOLD": 0.4,
+        },
+        # Run the encoder's linear layers in 8-bit integers when predicting on a CPU.
+        "INT8": False,
+        # Let MODEL.WEIGHTS be a pickle (Detectron2's own .pkl files). Opening one can run code.
+        "ALLOW_PICKLE": False,
+    },
+    "DATASETS": {
+        # Scored together every TEST.EVAL_PERIOD iterations, to choose model_best.
+        "VAL": (),
+        # The share of each batch that each set of DATASETS.TRAIN gets. () pools their images.
+        "TRAIN_SHARES": (),
+        # In a binary set, a connected component of at least this share of the image is an instance.
+        "MIN_COMPONENT_AREA": 0.002,
+    },
+    "DATALOADER": {
+        # Decoded images stay on the device if they fit in this share of its free memory.
+        "CACHE_SHARE": 0.4,
+    },
+    "INPUT": {
+        "AUGMENT": {
+            # The range of the random rescaling. Above 1, the image is cropped.
+            "ZOOM": (0.75, 1.25),
+            # The largest stretch of the aspect ratio, and the largest rotation in degrees.
+            "STRETCH": 1.0,
+            "ROTATION": 0.0,
+            # The largest relative change of brightness, contrast and saturation.
+            "COLOR": 0.0,
+            # The shares of images that are blurred, that get another image's object pasted in,
+            # and that are replaced by an object-free crop or a generated texture.
+            "BLUR": 0.0,
+            "PASTE": 0.0,
+            "EMPTY": 0.0,
+        },
+    },
+    "SOLVER": {
+        # "SGD" or "AdamW" (plain Adam when WEIGHT_DECAY is 0).
+        "OPTIMIZER": "SGD",
+        # The learning rate of a pretrained encoder, relative to BASE_LR.
+        "ENCODER_LR_FACTOR": 1.0,
+        # Where WarmupCosineLR ends, relative to BASE_LR.
+        "FINAL_LR_FACTOR": 0.0,
+        # The shares of MAX_ITER that train only the new layers, and then only the encoder.
+        "STAGES": (0.0, 0.0),
+        # Above 0, stop after this many iterations of the schedule that MAX_ITER sets.
+        "STOP_ITER": 0,
+        # On a GPU, run a fixed-canvas model through torch.compile. It pays on long schedules.
+        "COMPILE": False,
+    },
+    "TEST": {
+        # The validation score that chooses model_best. "" takes max_f, or map_r_50 for instances.
+        "SELECT_BY": "",
+        # Keep each test set's maps and instances in OUTPUT_DIR/inference, for `connnet report`.
+        "SAVE_PREDICTIONS": True,
+        # ConnNet's test-time augmentation, switched on by Detectron2's TEST.AUG.ENABLED.
+        "AUG": {"SCALES": (0.5, 0.75, 1.0, 1.25, 1.5)},
+    },
+}
+
+
+def add_connectivity_config(cfg: CfgNode) -> None:
+    """Add the project's keys to `cfg`. Keys that it already has keep their values."""
+    _add_missing(cfg, DEFAULTS)
+
+
+def _add_missing(node: CfgNode, defaults: dict[str, Any]) -> None:
+    for key, value in defaults.items():
+        if isinstance(value, dict):
+            _add_missing(node.setdefault(key, type(node)()), value)
+        else:
+            node.setdefault(key, value)

@@ -1,0 +1,96 @@
+"""Reading YAML configs and overrides, without running code and with errors that name the cause."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import yaml
+from fvcore.common.config import CfgNode
+
+from conn_mask_rcnn.config.defaults import add_connectivity_config
+from conn_mask_rcnn.errors import UserError
+
+_SHIPPED = Path(str(files("conn_mask_rcnn.configs")))
+
+
+def list_configs() -> list[str]:
+    """The names of the shipped configs, such as "connnet_fpn" and "zoo/objects"."""
+    paths = (path.relative_to(_SHIPPED) for path in _SHIPPED.rglob("*.yaml"))
+    return sorted(path.with_suffix("").as_posix() for path in paths if path.parts[0] != "base")
+
+
+def get_config_file(name: str | Path) -> Path:
+    """The file `name`, or else the shipped config of that name."""
+    shipped = str(name).removeprefix("configs/").removesuffix(".yaml")
+    for path in (Path(name), _SHIPPED / f"{shipped}.yaml"):
+        if path.is_file():
+            return path
+    raise UserError(f"{name}: no such config. The shipped ones are {', '.join(list_configs())}")
+
+
+def get_config(name: str | Path) -> CfgNode:
+    """A config file's values over the project's defaults. Detectron2's defaults are not in it."""
+    return config_from_values(_read_values(get_config_file(name)))
+
+
+def config_from_values(values: dict[str, Any]) -> CfgNode:
+    """A config of these nested values, with the project's defaults for keys that they lack."""
+    cfg = CfgNode()
+    add_connectivity_config(cfg)
+    cfg.set_new_allowed(True)
+    cfg.merge_from_other_cfg(CfgNode(values))
+    cfg.set_new_allowed(False)
+    return cfg
+
+
+def merge_file(cfg: CfgNode, name: str | Path) -> None:
+    """Merge a config file, and the files that it inherits from, into `cfg`."""
+    path = get_config_file(name)
+    values = _read_values(path)
+    with _blaming(str(path)):
+        cfg.merge_from_other_cfg(type(cfg)(values))
+
+
+def merge_overrides(cfg: CfgNode, overrides: Sequence[str]) -> None:
+    """Merge the command line's KEY VALUE pairs into `cfg`."""
+    with _blaming("the KEY VALUE options"):
+        cfg.merge_from_list(list(overrides))
+
+
+class _LocalYaml(CfgNode):
+    @classmethod
+    def _open_cfg(cls, filename: str) -> BytesIO:
+        # Given bytes, PyYAML reads a byte order mark itself, whatever the locale.
+        content = Path(filename).read_bytes()
+        document = yaml.compose(content, Loader=yaml.SafeLoader)
+        if not isinstance(document, yaml.MappingNode):
+            raise ValueError("it holds no KEY: VALUE lines")
+        _refuse_repeated_keys(document)
+        return BytesIO(content)
+
+
+def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
+    """PyYAML would silently drop all but the last of two SOLVER sections."""
+    seen = set()
+    for key, value in mapping.value:
+        if key.value in seen:
+            raise ValueError(f"{key.value} stands a second time on line {key.start_mark.line + 1}")
+        seen.add(key.value)
+        if isinstance(value, yaml.MappingNode):
+            _refuse_repeated_keys(value)
+
+
+def _read_values(path: Path) -> dict[str, Any]:
+    with _blaming(str(path)):
+        return _LocalYaml.load_yaml_with_base(str(path), allow_unsafe=False)
+
+
+@contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (yaml.YAMLError, AssertionError, KeyError, ValueError) as error:
+        raise UserError(f"{source}: {error}") from error
