@@ -1,0 +1,174 @@
+"""Salient instances with static shapes: a whole-image cube for outlines, ROI cubes for owners."""
+
+from typing import NamedTuple
+
+import torch
+from fvcore.common.config import CfgNode
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from conn_mask_rcnn.connectivity import connectivity_loss, soft_iou_loss
+from conn_mask_rcnn.connectivity.cubes import BACKGROUND_LOGIT
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.networks.decoders import DetailDecoder
+from conn_mask_rcnn.networks.encoder import Encoder
+from conn_mask_rcnn.networks.ownership import Ownership, OwnershipHead
+from conn_mask_rcnn.networks.proposals import (
+    CellDetector,
+    Cells,
+    cell_targets,
+    detection_losses,
+    pick_seeds,
+)
+from conn_mask_rcnn.networks.regions import box_iou, crop, mask_boxes, paste, pick
+from conn_mask_rcnn.networks.structures import Batch, Links, Logits
+
+# A region is its box grown by this share of its size on each side, so that it cuts nothing.
+_MARGIN = 0.12
+
+
+class _WholeImage(NamedTuple):
+    coarse: Tensor  # (N, dim, h, w) features
+    fine: Tensor  # (N, dim / 4, H / 4, W / 4) features
+    cube: Tensor  # (N, C, H, W) logits
+    outline: Tensor  # (N, 1, H, W) logits of the saliency map
+    cells: Cells
+
+
+class InstanceNet(nn.Module):
+    def __init__(
+        self, *, encoder: Encoder, links: Links, dim: int, head_dim: int, depth: int, regions: int
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.decoder = DetailDecoder(encoder, dim, len(links))
+        self.detector = CellDetector(dim)
+        self.ownership = OwnershipHead(
+            coarse_dim=dim, fine_dim=dim // 4, dim=head_dim, depth=depth, links=len(links)
+        )
+        # Added to the features of images whose labels merge touching objects, so that the heads
+        # can learn outlines from those without learning to merge.
+        self.merged_cue = nn.Parameter(torch.zeros(1, dim, 1, 1))
+        self.links = links
+        self.regions = regions
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, *, pretrained: bool) -> "InstanceNet":
+        if not cfg.MODEL.CONNNET.CANVAS:
+            raise UserError("ConnInstanceNet has static shapes: set MODEL.CONNNET.CANVAS")
+        return cls(
+            encoder=Encoder.from_config(cfg, pretrained=pretrained),
+            links=Links.from_config(cfg),
+            dim=cfg.MODEL.CONNNET.DIM,
+            head_dim=cfg.MODEL.INSTANCES.DIM,
+            depth=cfg.MODEL.INSTANCES.DEPTH,
+            regions=cfg.MODEL.INSTANCES.REGIONS,
+        )
+
+    def forward(self, images: Tensor) -> Logits:
+        """`images` is (N, 3, H, W) RGB from 0 to 255."""
+        whole = self._see(images)
+        cell_scores = whole.cells.logits.sigmoid()
+        seeds = pick_seeds(cell_scores, whole.cells.boxes, self.regions)
+        regions, ownership = self._look_closer(whole, seeds)
+        masks = self._fuse(ownership, regions, whole.outline)
+        quality = ownership.quality.sigmoid().view_as(seeds)
+        scores, order = rank_instances(masks, (cell_scores.gather(1, seeds) * quality).sqrt())
+        return Logits(whole.outline, pick(masks, order), scores)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        whole = self._see(batch.images, batch.merged)
+        # Masks are compared at half size. Ids come largest first, so the smallest miss out.
+        ids = torch.arange(1, self.regions + 1, device=batch.labels.device, dtype=torch.uint8)
+        full_masks = batch.labels.unsqueeze(1) == ids.view(1, -1, 1, 1)
+        masks = F.avg_pool2d(full_masks.float(), 2)
+        salient = F.avg_pool2d((batch.labels != 0).unsqueeze(1).float(), 2)
+        boxes = mask_boxes(full_masks) / batch.labels.shape[-1]
+        targets = cell_targets(masks, boxes, salient, whole.coarse.shape[-2:])
+
+        # Noise varies the seeds, and coverage gives objects that the detector misses a region.
+        scores = whole.cells.logits.detach().sigmoid() + 0.2 * targets.coverage
+        scores = scores * (1 + torch.rand_like(scores))
+        seeds = pick_seeds(scores, whole.cells.boxes.detach(), self.regions)
+        regions, ownership = self._look_closer(whole, seeds)
+        fused = self._fuse(ownership, regions, F.avg_pool2d(whole.outline, 2))
+        wanted = pick(masks, targets.owners.gather(1, seeds))
+        weights = (targets.coverage.gather(1, seeds) > 0.3).float().flatten()
+        weights = weights / weights.sum().clamp(min=1)
+
+        wanted_crops = crop(
+            wanted.flatten(0, 1)[:, None], regions.view(-1, 1, 4), OwnershipHead.SIZE
+        )
+        link_loss = connectivity_loss(
+            ownership.cubes, wanted_crops[:, 0] > 0.5, self.links.neighborhood
+        )
+        mask_loss = soft_iou_loss(fused.sigmoid().flatten(0, 1), wanted.flatten(0, 1))
+        quality = _best_iou(fused > 0, masks).flatten()
+        return {
+            "loss_connectivity": self.links.loss(whole.cube, batch.labels).mean(),
+            **detection_losses(whole.cells, targets),
+            "loss_ownership": 2 * (link_loss * weights).sum(),
+            "loss_mask": 2 * (mask_loss * weights).sum(),
+            "loss_quality": F.binary_cross_entropy_with_logits(ownership.quality, quality),
+        }
+
+    def _see(self, images: Tensor, merged: Tensor | None = None) -> _WholeImage:
+        pixels = self.encoder.normalize(images)
+        coarse = self.decoder.merge(self.encoder(pixels))
+        if merged is not None:
+            coarse = coarse + (self.merged_cue * merged.view(-1, 1, 1, 1)).to(coarse.dtype)
+        cube, fine = self.decoder.decode(coarse, pixels)
+        outline = self.links.decode(cube.detach())
+        return _WholeImage(coarse, fine, cube, outline, self.detector(coarse))
+
+    def _look_closer(self, whole: _WholeImage, seeds: Tensor) -> tuple[Tensor, Ownership]:
+        """The (N, K, 4) regions of (N, K) seed cells, and the ownership head's answer there."""
+        cell_boxes = whole.cells.boxes.detach()
+        boxes = pick(cell_boxes, seeds)
+        low, high = boxes.chunk(2, dim=-1)
+        margin = _MARGIN * (high - low) + 0.01
+        regions = torch.cat([low - margin, high + margin], dim=-1).clamp(0, 1)
+        affinity = box_iou(boxes.unsqueeze(2), cell_boxes.unsqueeze(1))
+        saliency = F.avg_pool2d(whole.outline, 4, ceil_mode=True).sigmoid().to(whole.fine.dtype)
+        ownership = self.ownership(
+            whole.coarse,
+            torch.cat([whole.fine, saliency], dim=1),
+            regions,
+            pick(whole.coarse.flatten(2).transpose(1, 2), seeds),
+            affinity.unflatten(2, whole.coarse.shape[-2:]),
+        )
+        return regions, ownership
+
+    def _fuse(self, ownership: Ownership, regions: Tensor, outline: Tensor) -> Tensor:
+        """(N, K, H, W) mask logits: each region's own, sharpened by the (N, 1, H, W) outline."""
+        size = (outline.shape[-2], outline.shape[-1])
+        shape = (*regions.shape[:2], OwnershipHead.SIZE, OwnershipHead.SIZE)
+        own = paste(self.links.decode(ownership.cubes).view(shape), regions, size, BACKGROUND_LOGIT)
+        return own + paste(ownership.gates.view(shape), regions, size) * outline.clamp(-6, 6)
+
+
+def rank_instances(masks: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Lower each score by the share of its mask that better instances have taken, then sort.
+
+    Args:
+        masks: (N, K, H, W) logits.
+        scores: (N, K).
+
+    Returns:
+        The new (N, K) scores, best first, and the (N, K) indices that they belong to.
+    """
+    count = scores.shape[1]
+    scores, order = scores.topk(count, dim=1)
+    pixels = pick((masks[..., 1::4, 1::4] > 0).flatten(2).float(), order)
+    better = torch.ones(count, count, device=masks.device).tril(-1)
+    free = (pixels * (better @ pixels == 0)).sum(2) / pixels.sum(2).clamp(min=1)
+    scores, reorder = (scores * (0.05 + 0.95 * free)).topk(count, dim=1)
+    return scores, order.gather(1, reorder)
+
+
+def _best_iou(predicted: Tensor, truths: Tensor) -> Tensor:
+    """Each of (N, K, H, W) bool masks' IoU with its best match in (N, M, H, W), as (N, K)."""
+    predicted, truths = predicted.flatten(2).float(), truths.flatten(2)
+    overlap = (predicted @ truths.transpose(1, 2)).float()
+    union = predicted.sum(2).unsqueeze(2) + truths.sum(2).unsqueeze(1) - overlap
+    return (overlap / union.clamp(min=1)).amax(2).clamp(max=1)

@@ -1,0 +1,45 @@
+"""Replaying a function of static shapes as one CUDA graph, which spares the host its launches."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+Result = TypeVar("Result")
+
+
+class Replay(Generic[Result]):
+    """Calls `function` plainly at first, then captures it, and from then on replays it.
+
+    Each replay overwrites the tensors that the last one returned.
+    """
+
+    def __init__(self, function: Callable[..., Result], warmup_calls: int) -> None:
+        self._function = function
+        self._warmup_calls = warmup_calls
+        self._stream = torch.cuda.Stream()
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._inputs: list[Tensor] = []
+        self._result: Result
+
+    def __call__(self, *tensors: Tensor) -> Result:
+        if self._warmup_calls:
+            # Libraries set up their workspaces for each stream, so warm up where the capture runs.
+            self._warmup_calls -= 1
+            torch.cuda.synchronize()
+            with torch.cuda.stream(self._stream):
+                result = self._function(*tensors)
+            torch.cuda.synchronize()
+            return result
+        if self._graph is None:
+            self._inputs = [tensor.clone() for tensor in tensors]
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(
+                self._graph, stream=self._stream, capture_error_mode="thread_local"
+            ):
+                self._result = self._function(*self._inputs)
+        for static, tensor in zip(self._inputs, tensors, strict=True):
+            static.copy_(tensor)
+        self._graph.replay()
+        return self._result

@@ -1,0 +1,62 @@
+"""What the networks take and give."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fvcore.common.config import CfgNode
+from torch import Tensor
+
+from conn_mask_rcnn.connectivity import Neighborhood, connectivity_loss, cube_to_logits
+
+# The label of a salient pixel that belongs to no instance: a crowd, or a speck of a binary mask.
+UNOWNED = 255
+
+
+class Batch(NamedTuple):
+    """Training images of one size."""
+
+    images: Tensor  # (N, 3, H, W) float RGB from 0 to 255
+    labels: Tensor  # (N, H, W) uint8: 0 is background, then instance ids from 1, and UNOWNED
+    classes: Tensor  # (N, 256) int64: the class of each id
+    merged: Tensor  # (N,) bool: the ids are connected components, so touching objects share one
+
+
+class Logits(NamedTuple):
+    """A network's answer at its own resolution."""
+
+    saliency: Tensor  # (N, 1, h, w)
+    instances: Tensor | None = None  # (N, K, h, w), best first
+    scores: Tensor | None = None  # (N, K) in [0, 1]
+
+
+@dataclass(frozen=True)
+class Links:
+    """MODEL.CONNECTIVITY: how a head's cubes are trained and read."""
+
+    neighborhood: Neighborhood
+    min_links: int = 1
+    iou_weight: float = 0.0
+    edge_weight: float = 0.0
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> "Links":
+        options = cfg.MODEL.CONNECTIVITY
+        neighborhood = Neighborhood.named(options.NEIGHBORHOOD)
+        return cls(neighborhood, options.MIN_LINKS, options.IOU_WEIGHT, options.EDGE_WEIGHT)
+
+    def __len__(self) -> int:
+        return len(self.neighborhood)
+
+    def loss(self, cubes: Tensor, masks: Tensor) -> Tensor:
+        """(N, C, H, W) logits and (N, H, W) masks to (N,) losses."""
+        return connectivity_loss(
+            cubes,
+            masks,
+            self.neighborhood,
+            iou_weight=self.iou_weight,
+            edge_weight=self.edge_weight,
+        )
+
+    def decode(self, cubes: Tensor) -> Tensor:
+        """(N, C, H, W) logits to (N, 1, H, W) float32 logits."""
+        return cube_to_logits(cubes, self.neighborhood, self.min_links).unsqueeze(1).float()
