@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pycocotools import mask as coco_mask
 
-from conn_mask_rcnn.data.rle import Rle, to_rle
+from conn_mask_rcnn.data.rle import Rle, decode_mask, to_rle
 from conn_mask_rcnn.errors import UserError
 
 # One image in Detectron2's dataset-dict form: file_name, height, width, image_id, annotations.
@@ -86,6 +87,14 @@ def parse_images(entries: list[Any], path: Path) -> dict[int | str, Record]:
                 "annotations": [],
             }
     return records
+
+
+def union_mask(record: Record) -> np.ndarray:
+    """Where any of a record's annotations lies: bool (H, W)."""
+    union = np.zeros((record["height"], record["width"]), bool)
+    for annotation in record["annotations"]:
+        union |= decode_mask(annotation["segmentation"])
+    return union
 
 
 def make_annotation(rle: Rle, category: int = 0, is_crowd: bool = False) -> dict[str, Any]:

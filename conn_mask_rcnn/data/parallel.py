@@ -14,10 +14,15 @@ _MAX_THREADS = 8
 _MAX_CHUNK = 16
 
 
+def thread_count() -> int:
+    """How many threads are worth running on the cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_THREADS)
+
+
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Like `map`, in order, and never more than a few chunks ahead of the consumer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MAX_THREADS)
+    threads = thread_count()
     chunk = max(1, min(_MAX_CHUNK, len(items) // (4 * threads)))
     pending: deque[Future[list[Result]]] = deque()
     pool = ThreadPoolExecutor(threads)

@@ -1,0 +1,32 @@
+"""`connnet export`."""
+
+import argparse
+from pathlib import Path
+
+from conn_mask_rcnn.cli.model_options import add_model_options
+from conn_mask_rcnn.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", "-o", required=True, type=Path, metavar="FILE.onnx")
+    add_model_options(parser)
+    parser.add_argument(
+        "--int8",
+        action="store_true",
+        help="quantise a transformer encoder: smaller, faster on a CPU",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from conn_mask_rcnn.inference.export import export_onnx
+    from conn_mask_rcnn.inference.model import Model
+
+    if args.output.suffix != ".onnx":
+        raise UserError(f"{args.output}: the output's name must end in .onnx")
+    model = Model.find(args.model, backbone=args.backbone)
+    if model.needs_detectron2:
+        raise UserError(f"{model.weights} is an R-CNN. Only ConnNet and ConnInstanceNet export")
+    thresholds = model.thresholds(args.mask_threshold, args.score_threshold)
+    export_onnx(model.build_pipeline(), args.output, thresholds, int8=args.int8)
+    print(f"Wrote {args.output}")
+    return 0

@@ -1,0 +1,60 @@
+"""`connnet predict`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from conn_mask_rcnn.cli.model_options import add_model_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="photos, folders or globs")
+    parser.add_argument("--output", "-o", required=True, type=Path, metavar="DIR")
+    parser.add_argument(
+        "--save",
+        nargs="+",
+        choices=("map", "mask", "cutout", "overlay", "instances"),
+        help="default: map and mask, and instances with an instance model",
+    )
+    parser.add_argument(
+        "--background",
+        type=color,
+        metavar="COLOR",
+        help="put cut-outs on a colour, such as white or '#00b140' (default: transparent)",
+    )
+    parser.add_argument("--recursive", "-r", action="store_true", help="look in subfolders too")
+    add_model_options(parser)
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    parser.add_argument("--tta", action="store_true", help="average over a flip and several scales")
+    parser.add_argument("--eager", action="store_true", help="run plain float32 PyTorch")
+
+
+def color(text: str) -> tuple[int, ...]:
+    from PIL import ImageColor
+
+    return ImageColor.getrgb(text)[:3]
+
+
+def run(args: argparse.Namespace) -> int:
+    from conn_mask_rcnn.inference import Predictor
+    from conn_mask_rcnn.inference.jobs import PredictionJob, find_photos
+
+    photos = find_photos(args.inputs, args.output, recursive=args.recursive)
+    predictor = Predictor(
+        args.model,
+        device=args.device,
+        mask_threshold=args.mask_threshold,
+        score_threshold=args.score_threshold,
+        tta=args.tta,
+        backbone=args.backbone,
+        eager=args.eager,
+    )
+    kinds = args.save or ["map", "mask"] + ["instances"] * predictor.model.finds_instances
+    if args.background and "cutout" not in kinds:
+        kinds.append("cutout")
+    failures = PredictionJob(predictor, args.output, kinds, args.background).run(photos)
+    done = f"{len(photos) - len(failures)} of {len(photos)} photos"
+    print(f"{done}, on {predictor.device}: {', '.join(kinds)} in {args.output}")
+    for failure in failures:
+        print(f"connnet predict: error: {failure}", file=sys.stderr)
+    return 1 if failures else 0
