@@ -6,6 +6,7 @@ They import the library inside `run`, so that `--help` answers at once.
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -30,6 +31,9 @@ _INSTALL_HINTS = {
     "skimage": "this needs scikit-image: run `pip install scikit-image`",
 }
 
+# Warnings that a user cannot act on: Detectron2's old calls, and Pillow's before our own refusal.
+_LIBRARY_NOISE = ("torch.meshgrid: in an upcoming release", "Image size .* exceeds limit")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
@@ -42,7 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments[:1] == [name]:
             command = import_module(f"{__name__}.{name}")
             command.add_arguments(subparser)
-    args = parser.parse_args(arguments)
+    args = parser.parse_args(arguments, argparse.Namespace(command_line=arguments))
+    for message in _LIBRARY_NOISE:
+        warnings.filterwarnings("ignore", message)
     try:
         return int(command.run(args))
     except (UserError, OSError) as error:

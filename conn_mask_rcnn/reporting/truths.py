@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.coco import Record
+from conn_mask_rcnn.data.coco import Record, union_mask
 from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.data.pairing import pair_folders
 from conn_mask_rcnn.data.parallel import map_in_threads
-from conn_mask_rcnn.data.rle import decode_mask
 from conn_mask_rcnn.inference.outputs import png_names, relative_names
 
 
@@ -39,10 +37,7 @@ def dataset_truths(name: str, scratch: Path) -> Truths:
     def write(record: Record) -> tuple[Path, Path]:
         path = masks / mask_names[record["file_name"]]
         path.parent.mkdir(parents=True, exist_ok=True)
-        union = np.zeros((record["height"], record["width"]), bool)
-        for annotation in record["annotations"]:
-            union |= decode_mask(annotation["segmentation"])
-        Image.fromarray(union).save(path, compress_level=1)
+        Image.fromarray(union_mask(record)).save(path, compress_level=1)
         return path, Path(record["file_name"])
 
     return Truths(name, masks, dict(map_in_threads(write, records)))

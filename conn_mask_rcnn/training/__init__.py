@@ -1,0 +1,1 @@
+"""Training and evaluation runs. `run.train` and `run.evaluate` are the way in."""

@@ -22,6 +22,7 @@ from conn_mask_rcnn.reporting.report import Report
 from conn_mask_rcnn.reporting.runs import is_finished, read_scores
 from conn_mask_rcnn.reporting.tables import Row, mean_row
 from conn_mask_rcnn.training.run import train
+from conn_mask_rcnn.training.solver import last_iteration
 
 # How often a fold is validated where the config has no TEST.EVAL_PERIOD.
 _DEFAULT_VALIDATIONS = 20
@@ -56,7 +57,7 @@ def run_study(
                 f"{study.name}: the mean of {len(curves.folds)} folds peaks at iteration "
                 f"{curves.best_iteration:,}, with {curves.mean[curves.best_iteration]:.2f}%."
             )
-        iterations = curves.best_iteration if curves else _last_iteration(study.cfg)
+        iterations = curves.best_iteration if curves else last_iteration(study.cfg)
         if repeats:
             report.rows += study.repeat(iterations)
             report.notes.append(
@@ -107,7 +108,7 @@ class _Study:
             cfg.DATASETS.VAL = tuple(f"{name}@{fold}" for name in cfg.DATASETS.TRAIN)
             cfg.DATASETS.TRAIN = tuple(f"{name}@not{fold}" for name in cfg.DATASETS.TRAIN)
             cfg.DATASETS.TEST = ()
-            default_period = max(1, _last_iteration(cfg) // _DEFAULT_VALIDATIONS)
+            default_period = max(1, last_iteration(cfg) // _DEFAULT_VALIDATIONS)
             cfg.TEST.EVAL_PERIOD = cfg.TEST.EVAL_PERIOD or default_period
             yield cfg
 
@@ -126,10 +127,6 @@ class _Study:
         cfg.OUTPUT_DIR = str(self._folder / run)
         cfg.SEED = max(cfg.SEED, 0)  # Detectron2's -1 asks for a random one.
         return cfg
-
-
-def _last_iteration(cfg: CfgNode) -> int:
-    return min(cfg.SOLVER.STOP_ITER or cfg.SOLVER.MAX_ITER, cfg.SOLVER.MAX_ITER)
 
 
 def _count_earlier_folds(folder: Path) -> int:

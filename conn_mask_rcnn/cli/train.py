@@ -1,0 +1,58 @@
+"""`connnet train`, which tools/train_net.py runs too."""
+
+import argparse
+from typing import Any
+
+from conn_mask_rcnn.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config-file",
+        metavar="FILE",
+        help="a YAML file, or the name of a shipped one such as connnet_fpn "
+        "(default: the config inside MODEL.WEIGHTS)",
+    )
+    parser.add_argument("--eval-only", action="store_true", help="only score MODEL.WEIGHTS")
+    earlier = parser.add_mutually_exclusive_group()
+    earlier.add_argument("--resume", action="store_true", help="continue the run in OUTPUT_DIR")
+    earlier.add_argument("--overwrite", action="store_true", help="replace the run in OUTPUT_DIR")
+    parser.add_argument("--num-gpus", type=int, default=1, help="processes on each machine")
+    parser.add_argument("--num-machines", type=int, default=1)
+    parser.add_argument("--machine-rank", type=int, default=0)
+    parser.add_argument("--dist-url", default="auto", help="tcp://HOST:PORT of machine 0")
+    parser.add_argument("opts", nargs="*", metavar="KEY VALUE", help="config overrides")
+
+
+def run(args: argparse.Namespace) -> int:
+    from conn_mask_rcnn.inference.devices import choose_device
+    from conn_mask_rcnn.training import processes
+    from conn_mask_rcnn.training.run import evaluate, train
+
+    cfg = _read_config(args.config_file, args.opts)
+    if args.num_gpus * args.num_machines > 1 and not processes.is_launched():
+        return processes.launch(
+            args.command_line, args.num_gpus, args.num_machines, args.machine_rank, args.dist_url
+        )
+    with processes.process_group(choose_device(cfg.MODEL.DEVICE)):
+        if args.eval_only:
+            evaluate(cfg, resume=args.resume)
+        else:
+            train(cfg, resume=args.resume, overwrite=args.overwrite)
+    return 0
+
+
+def _read_config(config_file: str | None, overrides: list[str]) -> Any:
+    from conn_mask_rcnn.checkpoints.header import read_header
+    from conn_mask_rcnn.checkpoints.zoo import find_weights
+    from conn_mask_rcnn.config import merge_overrides
+    from conn_mask_rcnn.plugin.configuration import load_config, restore_config
+
+    if config_file:
+        return load_config(config_file, overrides)
+    weights = dict(zip(overrides[::2], overrides[1::2], strict=False)).get("MODEL.WEIGHTS")
+    if not weights:
+        raise UserError("give --config-file, or MODEL.WEIGHTS to use the config inside it")
+    cfg = restore_config(read_header(find_weights(weights)).config)
+    merge_overrides(cfg, overrides)
+    return cfg

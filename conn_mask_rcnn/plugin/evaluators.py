@@ -1,0 +1,140 @@
+"""Detectron2 evaluators. They gather across processes, and report percentages."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from detectron2.evaluation import DatasetEvaluator
+from detectron2.utils import comm
+
+from conn_mask_rcnn.data.coco import Record, union_mask
+from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.data.rle import encode_mask
+from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances, write_png
+from conn_mask_rcnn.metrics.boundary import boundary_f
+from conn_mask_rcnn.metrics.instances import score_instances
+from conn_mask_rcnn.metrics.maps import HALF, score_map, summarize_maps
+from conn_mask_rcnn.plugin.batches import Inputs
+
+Scores = dict[str, dict[str, float]]
+
+# The saliency map of a model that has only instances is the union of those that score this much.
+UNION_SCORE = 0.5
+
+
+def saliency_of(output: dict[str, Any]) -> torch.Tensor:
+    """The (H, W) saliency map, in [0, 1], of any model's output for one image."""
+    if "saliency" in output:
+        return output["saliency"]
+    detections = output["instances"]
+    return detections.pred_masks[detections.scores >= UNION_SCORE].any(0).float()
+
+
+class _Evaluator(DatasetEvaluator):
+    def __init__(self, dataset_names: str | Sequence[str], output_dir: Path | None = None) -> None:
+        """Several converted datasets are scored as one. Predictions are kept in `output_dir`."""
+        names = [dataset_names] if isinstance(dataset_names, str) else dataset_names
+        self.datasets = [load_dataset(name) for name in names]
+        self.records = {r["file_name"]: r for dataset in self.datasets for r in dataset.records}
+        self.output_dir = output_dir
+        self._by_image: dict[str, Any] = {}
+
+    def reset(self) -> None:
+        self._by_image = {}
+
+    def process(self, inputs: Inputs, outputs: list[dict[str, Any]]) -> None:
+        for sample, output in zip(inputs, outputs, strict=True):
+            record = self.records[sample["file_name"]]
+            self._by_image[record["file_name"]] = self._measure(record, output)
+
+    def evaluate(self) -> Scores:
+        """The scores on the main process, and nothing on the others."""
+        parts = comm.gather(self._by_image)
+        if not comm.is_main_process():
+            return {}
+        by_image = {name: value for part in parts for name, value in part.items()}
+        if missing := [name for name in self.records if name not in by_image]:
+            raise ValueError(f"{len(missing)} images were not evaluated, such as {missing[0]}")
+        task, scores = self._summarize([by_image[name] for name in self.records])
+        return {task: {key: 100 * value for key, value in scores.items()}}
+
+    def _measure(self, record: Record, output: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def _summarize(self, measurements: list[Any]) -> tuple[str, dict[str, float]]:
+        raise NotImplementedError
+
+
+class SaliencyEvaluator(_Evaluator):
+    """Max F, precision, recall, F, MAE and boundary F, under "saliency"."""
+
+    def __init__(self, dataset_names: str | Sequence[str], output_dir: Path | None = None) -> None:
+        super().__init__(dataset_names, output_dir)
+        names = png_names(relative_names(list(self.records)))
+        self._map_names = dict(zip(self.records, names, strict=True))
+
+    def _measure(self, record: Record, output: dict[str, Any]) -> Any:
+        levels = (saliency_of(output) * 255).round().to(torch.uint8).cpu().numpy()
+        if self.output_dir:
+            write_png(self.output_dir / "map" / self._map_names[record["file_name"]], levels)
+        truth = union_mask(record)
+        return score_map(levels, truth), boundary_f(levels >= HALF, truth)
+
+    def _summarize(self, measurements: list[Any]) -> tuple[str, dict[str, float]]:
+        maps, boundaries = zip(*measurements, strict=True)
+        return "saliency", summarize_maps(maps).scores | {"boundary_f": fmean(boundaries)}
+
+
+class InstanceEvaluator(_Evaluator):
+    """mAP^r at 0.5 and 0.7 with COCO AP beside it, under "segm"."""
+
+    def __init__(
+        self,
+        dataset_names: str | Sequence[str],
+        output_dir: Path | None = None,
+        *,
+        class_agnostic: bool = False,
+    ) -> None:
+        super().__init__(dataset_names, output_dir)
+        self.class_agnostic = class_agnostic
+
+    def _measure(self, record: Record, output: dict[str, Any]) -> Any:
+        found = output["instances"].to("cpu")
+        fields = found.pred_masks.numpy(), found.scores.tolist(), found.pred_classes.tolist()
+        return [
+            {"segmentation": encode_mask(mask), "score": score, "category_id": category}
+            for mask, score, category in zip(*fields, strict=True)
+        ]
+
+    def _summarize(self, measurements: list[Any]) -> tuple[str, dict[str, float]]:
+        # File names are the ids here, since those of several datasets would collide.
+        shared = {"category_id": 0} if self.class_agnostic else {}
+        truths = [
+            record | {"image_id": name, "annotations": [a | shared for a in record["annotations"]]}
+            for name, record in self.records.items()
+        ]
+        detections = [
+            detection | {"image_id": name}
+            for name, found in zip(self.records, measurements, strict=True)
+            for detection in found
+        ]
+        if self.output_dir:
+            self._save(self.output_dir, measurements)
+        return "segm", score_instances(detections, truths)
+
+    def _save(self, folder: Path, measurements: list[Any]) -> None:
+        category_ids = dict(enumerate(self.datasets[0].category_ids))
+        images = [
+            {"id": record["image_id"], "file_name": name.as_posix()}
+            | {side: record[side] for side in ("height", "width")}
+            for record, name in zip(
+                self.records.values(), relative_names(list(self.records)), strict=True
+            )
+        ]
+        results = [
+            [d | {"category_id": category_ids.get(d["category_id"], -1)} for d in found]
+            for found in measurements
+        ]
+        write_instances(folder, zip(images, results, strict=True))

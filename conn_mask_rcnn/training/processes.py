@@ -1,0 +1,51 @@
+"""Several processes, on one machine or many, through torchrun."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import torch
+from torch import distributed
+
+from conn_mask_rcnn.errors import UserError
+
+
+def is_launched() -> bool:
+    """Whether torchrun started this process."""
+    return "LOCAL_RANK" in os.environ
+
+
+def launch(
+    command: Sequence[str], processes: int, machines: int, machine_rank: int, dist_url: str
+) -> int:
+    """Run a `connnet` command once in each of this machine's processes. Returns the exit status."""
+    if machines == 1:
+        meeting = ["--standalone", "--local-addr=127.0.0.1"]
+    else:
+        address = urlsplit(dist_url)
+        if not (address.hostname and address.port):
+            raise UserError("several machines need --dist-url tcp://HOST:PORT, of machine 0")
+        meeting = [f"--master-addr={address.hostname}", f"--master-port={address.port}"]
+        meeting += [f"--nnodes={machines}", f"--node-rank={machine_rank}"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
+    return subprocess.call([*torchrun, *meeting, "-m", "conn_mask_rcnn", *command])
+
+
+@contextmanager
+def process_group(device: str) -> Iterator[None]:
+    """Join the other processes, if torchrun started this one: NCCL on GPUs, and gloo on CPUs."""
+    if not is_launched():
+        yield
+        return
+    if device.startswith("cuda"):
+        local_rank = int(os.environ["LOCAL_RANK"])
+        if local_rank >= torch.cuda.device_count():
+            raise UserError(f"there are more processes than the {torch.cuda.device_count()} GPUs")
+        torch.cuda.set_device(local_rank)
+    distributed.init_process_group("nccl" if device.startswith("cuda") else "gloo")
+    yield
+    distributed.barrier()
+    distributed.destroy_process_group()

@@ -1,0 +1,187 @@
+"""The training loop, with its validation and checkpoints."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+from detectron2.utils.events import EventStorage
+from torch import Tensor, nn
+
+from conn_mask_rcnn.checkpoints.header import Header, read_header
+from conn_mask_rcnn.checkpoints.weights import (
+    encoder_fingerprint,
+    read_optimizer_state,
+    stored_state,
+    write_weights,
+)
+from conn_mask_rcnn.data.coco import Record
+from conn_mask_rcnn.data.datasets import Dataset
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.plugin.meta_archs import ConnNet, NetworkModel, weight_holder
+from conn_mask_rcnn.training.evaluation import score_model
+from conn_mask_rcnn.training.feed import Order, feed
+from conn_mask_rcnn.training.monitor import Monitor, divergence_error
+from conn_mask_rcnn.training.run_folder import RunFolder
+from conn_mask_rcnn.training.samples import Canvases, Sample
+from conn_mask_rcnn.training.solver import last_iteration
+from conn_mask_rcnn.training.step import TrainingStep
+
+logger = logging.getLogger(__name__)
+
+_REPORT_PERIOD = 20
+# Images are kept this much larger than the training size, for the crops that zoom in.
+_DECODE_MARGIN = 1.5
+
+
+class Trainer:
+    """Data order, augmentation and rates follow from the seed and the step.
+
+    So a checkpoint needs only the weights, the optimizer's moments and the best score so far.
+    """
+
+    def __init__(
+        self, cfg: CfgNode, model: nn.Module, datasets: list[Dataset], earlier_sets: list[str]
+    ) -> None:
+        """`earlier_sets` are the datasets that the model's weights have been trained on."""
+        self.cfg = cfg
+        self.model = model.train()
+        self.datasets = datasets
+        self.folder = RunFolder(cfg.OUTPUT_DIR)
+        self.step = TrainingStep(cfg, model)
+        self.start = 0
+        self.stop = last_iteration(cfg)
+        self.best_score: float | None = None
+        values = json.loads(json.dumps(cfg))
+        # Where the run lay is no part of the model, and may be private.
+        del values["OUTPUT_DIR"], values["MODEL"]["WEIGHTS"], values["MODEL"]["DEVICE"]
+        training_sets = list(dict.fromkeys([*earlier_sets, *cfg.DATASETS.TRAIN]))
+        self.header = Header(values, training_sets, encoder_fingerprint(cfg))
+
+    def resume(self, checkpoint: Path) -> None:
+        """Take up the rest of the state of the checkpoint whose weights the model holds."""
+        progress = read_header(checkpoint).progress
+        self.start, self.best_score = progress["steps"], progress["best_score"]
+        if self.start > self.stop:
+            raise UserError(f"{checkpoint} is past the {self.stop} iterations that are asked for")
+        self.step.solver.load_state(read_optimizer_state(checkpoint))
+        logger.info("Resuming %s after iteration %d", checkpoint, self.start)
+
+    def train(self) -> None:
+        cfg = self.cfg
+        precision = "bfloat16 mixed precision" if self.step.mixed_precision else "float32"
+        logger.info("Training for %d iterations in %s", self.stop - self.start, precision)
+        batches = self.batches()
+        with (
+            EventStorage(self.start) as storage,
+            closing(Monitor(cfg, self.folder, self.start, self.stop)) as monitor,
+        ):
+            for step, canvases in enumerate(batches, self.start):
+                storage.iter = step
+                try:
+                    monitor.add(self.step(step, canvases))
+                except FloatingPointError as error:  # Detectron2's proposals notice it first
+                    raise divergence_error(cfg, step) from error
+                self._after_step(step, canvases, monitor)
+        self._save(self.folder.final_weights, self.stop - 1)
+
+    def batches(self) -> Iterator[Canvases]:
+        """This process's part of each remaining step's images."""
+        cfg, world = self.cfg, comm.get_world_size()
+        batch_size = cfg.SOLVER.IMS_PER_BATCH
+        if batch_size % world:
+            raise UserError(
+                f"SOLVER.IMS_PER_BATCH is {batch_size}: {world} processes cannot share it"
+            )
+        sizes = [len(dataset.records) for dataset in self.datasets]
+        order = Order(sizes, cfg.DATASETS.TRAIN_SHARES, batch_size, cfg.SEED)
+        indices = np.array([order(step) for step in range(self.start, self.stop)], np.int64)
+        samples = self._samples()
+        longest = max(max(s.record["height"], s.record["width"]) for s in samples)
+        return feed(
+            samples,
+            indices.reshape(-1, batch_size)[:, comm.get_rank() :: world],
+            min(longest, round(_DECODE_MARGIN * self.step.augmentation.size)),
+            torch.device(cfg.MODEL.DEVICE),
+            cfg.DATALOADER.CACHE_SHARE,
+        )
+
+    def _samples(self) -> list[Sample]:
+        has_instances = any(dataset.kind == "instances" for dataset in self.datasets)
+        samples = []
+        for dataset in self.datasets:
+            splits = dataset.kind == "binary" and not isinstance(self.model, ConnNet)
+            min_area = self.cfg.DATASETS.MIN_COMPONENT_AREA if splits else None
+            records = dataset.records
+            if not isinstance(self.model, NetworkModel):
+                records = _fit_classes(dataset, self.cfg.MODEL.ROI_HEADS.NUM_CLASSES)
+            samples += [Sample(record, min_area, splits and has_instances) for record in records]
+        return samples
+
+    def _after_step(self, step: int, canvases: Canvases, monitor: Monitor) -> None:
+        def is_due(period: int) -> bool:
+            return step + 1 == self.stop or (period > 0 and (step + 1) % period == 0)
+
+        validates = bool(self.cfg.DATASETS.VAL) and is_due(self.cfg.TEST.EVAL_PERIOD)
+        saves = is_due(self.cfg.SOLVER.CHECKPOINT_PERIOD)
+        if not (validates or saves or is_due(_REPORT_PERIOD)):
+            return
+        monitor.report(step)
+        if validates:
+            monitor.record(self._validate(step))
+        if validates or saves:
+            monitor.picture(self.model, self.step.augmentation(canvases), step)
+        monitor.flush()
+        if saves:
+            path = self.folder.checkpoint_path(step)
+            self._save(path, step, self.step.solver.state())
+            if comm.is_main_process():
+                self.folder.mark_last(path)
+
+    def _validate(self, step: int) -> dict[str, float]:
+        tasks = score_model(self.cfg, self.model, self.cfg.DATASETS.VAL)
+        if not comm.is_main_process():
+            return {}
+        scores = {key: value for task in tasks.values() for key, value in task.items()}
+        key = self.cfg.TEST.SELECT_BY or ("map_r_50" if "map_r_50" in scores else "max_f")
+        if key not in scores:
+            raise UserError(f"TEST.SELECT_BY is {key!r}: use one of {', '.join(scores)}")
+        score = -scores[key] if key == "mae" else scores[key]
+        logger.info("Validation: %s", "  ".join(f"{k}: {v:.2f}" for k, v in scores.items()))
+        if self.best_score is None or score > self.best_score:
+            self.best_score = score
+            self._save(self.folder.best_weights, step)
+        return {f"val/{name}": value for name, value in (scores | {"score": score}).items()}
+
+    def _save(
+        self, path: Path, step: int, optimizer_state: dict[str, Tensor] | None = None
+    ) -> None:
+        if not comm.is_main_process():
+            return
+        state = stored_state(weight_holder(self.model), whole=not self.header.encoder_fingerprint)
+        if not all(tensor.isfinite().all() for tensor in state.values()):
+            raise divergence_error(self.cfg, step)
+        progress = {"steps": step + 1, "best_score": self.best_score}
+        header = self.header if optimizer_state is None else replace(self.header, progress=progress)
+        write_weights(path, state, header, optimizer_state)
+
+
+def _fit_classes(dataset: Dataset, classes: int) -> list[Record]:
+    """The records for an R-CNN of that many classes. With one, every category is just salient."""
+    if classes == 1:
+        return [
+            record | {"annotations": [a | {"category_id": 0} for a in record["annotations"]]}
+            for record in dataset.records
+        ]
+    if len(dataset.categories) > classes:
+        raise UserError(
+            f"{dataset.name} has {len(dataset.categories)} categories, but "
+            f"MODEL.ROI_HEADS.NUM_CLASSES is {classes}"
+        )
+    return dataset.records
