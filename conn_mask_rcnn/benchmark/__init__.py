@@ -1,0 +1,1 @@
+"""`connnet benchmark`: each feature timed as users call it, beside its peer."""

@@ -1,0 +1,122 @@
+"""The speed of prediction from Python, from arrays to arrays."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from conn_mask_rcnn.benchmark.rows import Row, Target, fastest, speedup
+from conn_mask_rcnn.benchmark.timing import Call, race
+from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Workload, scene
+from conn_mask_rcnn.inference import Predictor
+
+
+class _Case(NamedTuple):
+    name: str
+    photos: list[np.ndarray]
+    target: Target | None
+    batched: bool = False
+
+
+def instances_on_gpu(work: Workload) -> Iterator[Row]:
+    target, photos = Target(5, aim=10), work.photos(16, SMALL)
+    frames = work.photos(16, SMALL, exact=True)
+    return _instances_against_stock(
+        work,
+        _Case("batch 1", photos[:8], target),
+        _Case("batch 1", work.photos(4, LARGE), target),
+        _Case(f"batch {len(photos)} of varied sizes", photos, target, batched=True),
+        _Case(f"batch {len(frames)} of one size", frames, target, batched=True),
+    )
+
+
+def instances_on_cpu(work: Workload) -> Iterator[Row]:
+    return _instances_against_stock(
+        work,
+        _Case("batch 1", work.photos(3, SMALL), Target(2, aim=4)),
+        _Case("batch 1", work.photos(2, LARGE), None),
+    )
+
+
+def _instances_against_stock(work: Workload, *cases: _Case) -> Iterator[Row]:
+    from conn_mask_rcnn.benchmark import stock
+
+    ours = Predictor(work.models["instances"], device=work.device)
+    size = stock.size_like(ours.model.cfg.MODEL.CONNNET.CANVAS)
+    tuned = {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": ours.score_threshold}
+    peers = {
+        label: stock.StockPredictor(stock.rcnn_config(work, "mask_rcnn", size | settings))
+        for label, settings in (("stock", tuned), ("stock defaults", stock.DEFAULT_SETTINGS))
+    }
+    note = stock.weights_note(work, "mask_rcnn")
+    for case, photos, target, batched in cases:
+        calls = {"Predictor": _predicting(ours, photos, batched=batched)}
+        calls |= {label: peer.call(photos, batched=batched) for label, peer in peers.items()}
+        if work.device != "cpu":
+            calls["stock with AMP"] = peers["stock"].call(photos, batched=batched, amp=True)
+        mine, plain, defaults, *amp = race(calls, work.device, work.rounds, len(photos))
+        megapixels = np.mean([photo.size / 3e6 for photo in photos])
+        name = f"{work.place}, instances, {case}, {megapixels:.1f} MP"
+        yield speedup(name, mine, fastest(plain, *amp), target, note)
+        yield speedup(name, mine, defaults, note=note)
+
+
+def _predicting(predictor: Predictor, photos: list[np.ndarray], *, batched: bool) -> Call:
+    return lambda: predictor([*photos]) if batched else [predictor(photo) for photo in photos]
+
+
+def conn_mask_rcnn(work: Workload) -> Iterator[Row]:
+    from conn_mask_rcnn.benchmark import stock
+
+    photos = work.photos(4 if work.device == "cpu" else 8, SMALL)
+    configs = {
+        "as shipped": stock.rcnn_config(work, "conn_mask_rcnn", {}),
+        "stock defaults": stock.rcnn_config(work, "mask_rcnn", stock.DEFAULT_SETTINGS),
+    }
+    calls = {
+        label: stock.StockPredictor(cfg).call(photos, batched=False)
+        for label, cfg in configs.items()
+    }
+    ours, peer = race(calls, work.device, work.rounds, len(photos))
+    target = Target(2) if work.device == "cpu" else Target(1, aim=2)
+    note = stock.weights_note(work, "conn_mask_rcnn", "mask_rcnn")
+    yield speedup(f"{work.place}, conn_mask_rcnn.yaml, DefaultPredictor", ours, peer, target, note)
+
+
+def cube_to_mask(work: Workload) -> Iterator[Row]:
+    """The paper's ConnNet, whose time does not depend on its weights."""
+    from conn_mask_rcnn.config import get_config
+    from conn_mask_rcnn.inference.torch_runtime import TorchRuntime
+    from conn_mask_rcnn.networks.object_net import ObjectNet
+    from conn_mask_rcnn.networks.pipeline import Pipeline, Sizing
+
+    cfg = get_config("connnet_fpn")
+    network = ObjectNet.from_config(cfg, pretrained=False)
+    runtime = TorchRuntime(Pipeline(network, Sizing.from_config(cfg)), work.device)
+    photo = scene(0, SMALL, exact=True)[0]
+    with torch.no_grad():
+        cube = network.cube(torch.tensor(photo, device=work.device).permute(2, 0, 1)[None].float())
+    calls: dict[str, Call] = {
+        "cube to mask": lambda: network.links.decode(cube).sigmoid() > 0.5,
+        "inference": partial(runtime, [photo], 0.5, 0.5),
+    }
+    part, whole = race(calls, work.device, 3 * work.rounds)
+    name = f"{work.place}, cube to mask as a share of connnet_fpn.yaml's inference"
+    yield Row(name, 100 * part.value / whole.value, "%", Target(at_most=5, aim=2), part, whole)
+
+
+def objects_fast(work: Workload) -> Iterator[Row]:
+    model = work.models["objects-fast"]
+    fast, eager = (Predictor(model, device=work.device, eager=eager) for eager in (False, True))
+    pipeline = eager.model.build_pipeline()
+    for height, target in ((SMALL, Target(2, aim=4)), (LARGE, None)):
+        photo = scene(0, height, exact=True)[0]
+        calls = {"Predictor": partial(fast, photo), "eager=True": partial(eager, photo)}
+        small = pipeline.shrink(torch.tensor(photo).permute(2, 0, 1)[None].float()).contiguous()
+        forward = {"eager forward pass": partial(pipeline.network, small)} if target else {}
+        ours, whole, *bare = race({**calls, **forward}, work.device, 5 * work.rounds)
+        name = f"{work.place}, objects-fast, {photo.shape[1]} x {height}"
+        yield from (speedup(name, ours, peer, target) for peer in bare)
+        yield speedup(name, ours, whole)

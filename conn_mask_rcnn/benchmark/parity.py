@@ -1,0 +1,90 @@
+"""What each fast path costs in accuracy, on a converted dataset."""
+
+import gc
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from conn_mask_rcnn.benchmark.rows import NotMeasured, Reading, Row, Target, difference
+from conn_mask_rcnn.benchmark.workload import Workload
+from conn_mask_rcnn.data.coco import Record
+from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.data.rle import decode_mask, encode_mask
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.inference import Prediction, Predictor
+from conn_mask_rcnn.metrics.instances import score_instances
+from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
+
+_TOLERANCES = {"max F": 0.002, "AP": 0.3}
+
+
+def zoo(work: Workload) -> Iterator[Row]:
+    sets = {
+        "objects-fast": work.objects_set,
+        "objects": work.objects_set,
+        "instances": work.instances_set,
+    }
+    for model, dataset in sets.items():
+        name = f"{work.place}, {model} against eager float32"
+        if dataset is None:
+            yield Row(name, note="It needs --objects-set or, for instances, --instances-set.")
+            continue
+        records = load_dataset(dataset).records
+        records = records[: work.count(len(records))]
+        fast, eager = (
+            _score(Predictor(work.models[model], device=work.device, eager=eager), records)
+            for eager in (False, True)
+        )
+        gc.collect()  # this CUDA graph must not be freed while the next is captured
+        for key in fast:
+            readings = Reading("Predictor", fast[key]), Reading("eager=True", eager[key])
+            target = Target(-_TOLERANCES[key], _TOLERANCES[key])
+            yield difference(f"{name}: {key}", *readings, target, f"{len(records):,} of {dataset}")
+
+
+def _score(predictor: Predictor, records: list[Record]) -> dict[str, float]:
+    maps, detections = [], []
+    for record, found in zip(records, _predictions(predictor, records), strict=True):
+        truth = np.zeros_like(found.mask)
+        for annotation in record["annotations"]:
+            truth |= decode_mask(annotation["segmentation"])
+        maps.append(score_map(cv2.convertScaleAbs(found.saliency, alpha=255), truth))
+        if found.masks is not None and found.scores is not None:
+            place = {"image_id": record["image_id"], "category_id": 0}
+            detections += [
+                place | {"segmentation": encode_mask(mask), "score": float(score)}
+                for mask, score in zip(found.masks, found.scores, strict=True)
+            ]
+    scores = {"max F": summarize_maps(maps).scores["max_f"]}
+    if predictor.model.finds_instances:
+        scores["AP"] = 100 * score_instances(detections, records)["ap"]
+    return scores
+
+
+def _predictions(predictor: Predictor, records: list[Record]) -> Iterator[Prediction]:
+    for batch in predictor.batches(record["file_name"] for record in records):
+        for outcome in batch:
+            if isinstance(outcome, UserError):
+                raise outcome
+            yield outcome[1]
+
+
+def few_proposals(work: Workload) -> Iterator[Row]:
+    """The shipped settings against Detectron2's defaults, for our R-CNN and for the peer."""
+    from conn_mask_rcnn.benchmark import stock
+    from conn_mask_rcnn.plugin.initialization import initialize_model
+    from conn_mask_rcnn.training.evaluation import score_model
+
+    trained = [name for name in ("conn_mask_rcnn", "mask_rcnn") if work.models[name]]
+    if not (trained and work.instances_set):
+        raise NotMeasured("It needs --instances-set, and --conn-rcnn-weights or --rcnn-weights.")
+    for name in trained:
+        readings = []
+        for label, settings in (("as shipped", {}), ("defaults", stock.DEFAULT_SETTINGS)):
+            cfg = stock.rcnn_config(work, name, settings)
+            scores = score_model(cfg, initialize_model(cfg, strict=True)[0], [work.instances_set])
+            readings.append(Reading(label, scores["segm"]["ap"]))
+        shipped, defaults = readings
+        title = f"{work.place}, {name}.yaml against Detectron2's default settings: AP"
+        yield difference(title, shipped, defaults, Target(-0.5), work.instances_set)

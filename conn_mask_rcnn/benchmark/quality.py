@@ -1,0 +1,70 @@
+"""What the models get right beyond the datasets: outlines in large photos, and empty results."""
+
+from collections.abc import Iterator
+from statistics import mean
+
+import torch
+
+from conn_mask_rcnn.benchmark import backgrounds
+from conn_mask_rcnn.benchmark.rows import Reading, Row, Target, difference
+from conn_mask_rcnn.benchmark.workload import Workload, scene
+from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
+from conn_mask_rcnn.inference import Prediction, Predictor
+from conn_mask_rcnn.inference.model import Model
+from conn_mask_rcnn.metrics.boundary import boundary_f
+from conn_mask_rcnn.networks.layers import resize
+
+_TWELVE_MP_HEIGHT = 3000
+# The usual tolerance is 37 pixels at 12 MP, which would hide the blocks of a small map.
+_TOLERANCE_PIXELS = 2
+
+
+@torch.no_grad()
+def outlines(work: Workload) -> Iterator[Row]:
+    scenes = [scene(seed, _TWELVE_MP_HEIGHT, exact=True) for seed in range(work.count(6))]
+    for model in ("objects", "objects-fast"):
+        pipeline = Model.find(work.models[model]).build_pipeline()
+        predictor = Predictor(work.models[model], device=work.device)
+        scores = []
+        for photo, labels in scenes:
+            full = torch.from_numpy(photo).permute(2, 0, 1)[None].float()
+            small = pipeline.shrink(full)
+            logits = pipeline.network(small).saliency
+            maps = resize(logits, labels.shape), pipeline.refiner(logits, small, full)
+            masks = [*(each[0, 0].numpy() > 0 for each in maps), predictor(photo).mask]
+            scores.append([boundary_f(mask, labels > 0, _TOLERANCE_PIXELS) for mask in masks])
+        bilinear, *refined = (
+            Reading(label, mean(values))
+            for label, *values in zip(
+                ("bilinear", "EdgeRefiner", "Predictor"), *scores, strict=True
+            )
+        )
+        name = f"{model}, gain in boundary F within {_TOLERANCE_PIXELS} pixels at 12 MP"
+        for ours in refined:
+            yield difference(name, ours, bilinear, Target(0), f"{len(scenes)} generated photos")
+
+
+def empty_results(work: Workload) -> Iterator[Row]:
+    count = work.count(40)
+    kinds = {
+        "skies": list(backgrounds.skies(count)),
+        "walls": list(backgrounds.walls(count)),
+        "textures": list(backgrounds.texture_crops(count)),
+    }
+    if work.duts:
+        sample = work.duts_or_scenes("TE", 100)
+        kinds["crops of DUTS-TE"] = list(backgrounds.object_free_crops(sample))
+    for model in ZOO_NAMES:
+        predictor = Predictor(work.models[model], device=work.device)
+        empty = {
+            kind: sum(_is_empty(predictor(p)) for p in photos) for kind, photos in kinds.items()
+        }
+        share = 100 * sum(empty.values()) / sum(map(len, kinds.values()))
+        note = ", ".join(f"{kind} {empty[kind]}/{len(photos)}" for kind, photos in kinds.items())
+        yield Row(
+            f"{model}, object-free images that come out empty", share, "%", Target(95), note=note
+        )
+
+
+def _is_empty(found: Prediction) -> bool:
+    return not found.mask.any() and (found.masks is None or not len(found.masks))
