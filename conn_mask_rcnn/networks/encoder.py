@@ -87,7 +87,7 @@ class Encoder(nn.Module):
             raise UserError(f"NON_LOCAL_STAGE is {stage_name!r}: use one of {STAGES}, or ''")
         level = STAGES.index(stage_name)
         block = NonLocalBlock(self.channels[level])
-        stage = dict(self.body.named_modules()).get(self.body.feature_info.module_name(level))
+        stage = dict(self.body.named_modules()).get(self.body.feature_info.module_name()[level])
         if isinstance(stage, nn.Sequential) and len(stage) > 1:
             stage[-1] = nn.Sequential(block, stage[-1])
         else:
