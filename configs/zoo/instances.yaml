@@ -1,7 +1,8 @@
 _BASE_: ../base/zoo.yaml
 MODEL:
   META_ARCHITECTURE: ConnInstanceNet
-  CONNNET: {CANVAS: 448}
+  CONNNET: {CANVAS: 336}
+  WEIGHTS: objects
 DATASETS:
   TRAIN: ("si_train", "duts_train@not1of20")
   TRAIN_SHARES: (0.5, 0.5)
@@ -11,7 +12,7 @@ INPUT:
   AUGMENT: {ZOOM: [0.75, 1.4], STRETCH: 1.25, ROTATION: 15.0, COLOR: 0.4, PASTE: 0.3}
 SOLVER:
   IMS_PER_BATCH: 16
-  MAX_ITER: 3000
+  MAX_ITER: 2500
 TEST:
   EVAL_PERIOD: 1000
   SELECT_BY: ap

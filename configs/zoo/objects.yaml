@@ -6,4 +6,5 @@ DATASETS:
   TEST: ("duts_test",)
 SOLVER:
   MAX_ITER: 6000
+  COMPILE: True
 OUTPUT_DIR: output/objects

@@ -100,7 +100,7 @@ def cube_to_mask(work: Workload) -> Iterator[Row]:
         cube = network.cube(torch.tensor(photo, device=work.device).permute(2, 0, 1)[None].float())
     calls: dict[str, Call] = {
         "cube to mask": lambda: network.links.decode(cube).sigmoid() > 0.5,
-        "inference": partial(runtime, [photo], 0.5, 0.5),
+        "inference": lambda: runtime([photo], 0.5, 0.5)[0](),
     }
     part, whole = race(calls, work.device, 3 * work.rounds)
     name = f"{work.place}, cube to mask as a share of connnet_fpn.yaml's inference"

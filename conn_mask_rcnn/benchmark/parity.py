@@ -1,6 +1,5 @@
 """What each fast path costs in accuracy, on a converted dataset."""
 
-import gc
 from collections.abc import Iterator
 
 import cv2
@@ -36,7 +35,6 @@ def zoo(work: Workload) -> Iterator[Row]:
             _score(Predictor(work.models[model], device=work.device, eager=eager), records)
             for eager in (False, True)
         )
-        gc.collect()  # this CUDA graph must not be freed while the next is captured
         for key in fast:
             readings = Reading("Predictor", fast[key]), Reading("eager=True", eager[key])
             target = Target(-_TOLERANCES[key], _TOLERANCES[key])

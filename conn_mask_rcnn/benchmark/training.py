@@ -1,6 +1,5 @@
 """The speed of training, with the loader."""
 
-import gc
 import io
 import json
 import statistics
@@ -121,7 +120,6 @@ def _train(work: Workload, config: str, overrides: list[str]) -> Reading:
         "OUTPUT_DIR": folder,
     }
     cfg = load_config(config, [*stock.as_words(settings), *overrides])
-    gc.collect()  # an earlier run's CUDA graph must not be freed while this one is captured
     try:
         with gpu_peak(work.device) as peak, redirect_stdout(io.StringIO()):
             train(cfg)

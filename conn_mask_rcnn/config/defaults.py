@@ -44,7 +44,7 @@ DEFAULTS: dict[str, Any] = {
         },
         "INSTANCES": {
             # Regions that ConnInstanceNet looks at in each image, and so the most that it finds.
-            "REGIONS": 10,
+            "REGIONS": 8,
             # Width and depth of its ownership head.
             "DIM": 192,
             "DEPTH": 2,

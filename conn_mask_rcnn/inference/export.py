@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -14,61 +14,91 @@ from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 
 from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.inference.prediction import Prediction
+from conn_mask_rcnn.inference.prediction import Maps, Prediction
+from conn_mask_rcnn.networks.folding import fold_constants
 from conn_mask_rcnn.networks.instance_net import InstanceNet
 from conn_mask_rcnn.networks.pipeline import Pipeline
+from conn_mask_rcnn.networks.regions import mask_boxes
 
 
-class _OnePhoto(nn.Module):
-    def __init__(self, pipeline: Pipeline, thresholds: tuple[float, float] | None) -> None:
+class _MapsGraph(nn.Module):
+    def __init__(self, pipeline: Pipeline) -> None:
         super().__init__()
+        fold_constants(pipeline.network)
         self.pipeline = pipeline
-        self.thresholds = thresholds
+        self.finds_instances = isinstance(pipeline.network, InstanceNet)
 
-    def forward(self, image: Tensor, thresholds: Tensor | None = None) -> tuple[Tensor, ...]:
-        """uint8 (H, W, 3) RGB to the fields of `Prediction`."""
-        mask_threshold, score_threshold = (
-            torch.tensor(self.thresholds) if thresholds is None else thresholds
-        )
+    def forward(self, image: Tensor, thresholds: Tensor) -> tuple[Tensor, ...]:
+        """uint8 (H, W, 3) RGB and the (2,) mask and score thresholds, to the fields of `Maps`."""
         photos = image.permute(2, 0, 1).unsqueeze(0).float()
         small = self.pipeline.shrink(photos)
         logits = self.pipeline.network(small)
         saliency = self.pipeline.saliency(logits, small, photos)[0]
-        maps = saliency, saliency > mask_threshold
-        if logits.instances is None:
+        if not self.finds_instances:
+            return (saliency,)
+        owners = self.pipeline.owners(logits, small, photos, thresholds[0], thresholds[1])
+        return saliency, owners[0], logits.scores[0]
+
+
+class _PredictionGraph(nn.Module):
+    thresholds: Tensor
+
+    def __init__(self, maps: _MapsGraph, thresholds: tuple[float, float]) -> None:
+        super().__init__()
+        self.maps = maps
+        self.register_buffer("thresholds", torch.tensor(thresholds, dtype=torch.float32))
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        """uint8 (H, W, 3) RGB to the fields of `Prediction`."""
+        saliency, *instances = self.maps(image, self.thresholds)
+        maps = saliency, saliency > self.thresholds[0]
+        if not instances:
             return maps
-        slots = self.pipeline.instances(logits, small, photos, mask_threshold, score_threshold)
-        found = slots.found[0].nonzero().squeeze(1)
-        return *maps, *(field[0].index_select(0, found) for field in slots[:3])
+        owners, scores = instances
+        masks = owners.long() == torch.arange(1, len(scores) + 1).view(-1, 1, 1)
+        boxes = mask_boxes(masks)
+        found = (boxes[:, 2] > 0).nonzero().squeeze(1)
+        return *maps, *(field.index_select(0, found) for field in (masks, scores, boxes))
 
 
 def export_onnx(
-    pipeline: Pipeline, path: Path, thresholds: tuple[float, float] | None, *, int8: bool = False
+    pipeline: Pipeline, path: Path, thresholds: tuple[float, float], *, int8: bool = False
 ) -> None:
     """Write a graph from "image" to outputs that are named as the fields of `Prediction`.
 
     Args:
-        thresholds: for masks and for scores. None makes them a second input, "thresholds".
-        int8: quantise the linear layers of the encoder.
+        thresholds: for masks and for scores.
+        int8: quantise the linear layers of the transformer blocks.
     """
-    inputs = {"image": torch.zeros(300, 400, 3, dtype=torch.uint8)}
-    shapes: dict[str, dict[int, str]] = {"image": {0: "height", 1: "width"}}
-    if thresholds is None:
-        inputs["thresholds"], shapes["thresholds"] = torch.zeros(2), {}
-    outputs = [field.name for field in fields(Prediction)]
+    maps, names = _MapsGraph(pipeline), [field.name for field in fields(Prediction)]
+    outputs = names if maps.finds_instances else names[:2]
+    _export(_PredictionGraph(maps, thresholds), {}, outputs, path, int8)
+
+
+def export_for_predictor(pipeline: Pipeline, path: Path, *, int8: bool) -> None:
+    """Write the graph that `OnnxRuntime` runs, whose thresholds are an input."""
+    maps = _MapsGraph(pipeline)
+    outputs = Maps._fields if maps.finds_instances else Maps._fields[:1]
+    _export(maps, {"thresholds": torch.zeros(2)}, outputs, path, int8)
+
+
+def _export(
+    graph: nn.Module, settings: dict[str, Tensor], outputs: Sequence[str], path: Path, int8: bool
+) -> None:
+    inputs = {"image": torch.zeros(300, 400, 3, dtype=torch.uint8)} | settings
     with _quietly(), tempfile.TemporaryDirectory() as folder:
         program = torch.onnx.export(
-            _OnePhoto(pipeline, thresholds).eval(),
+            graph.eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
-            output_names=outputs if isinstance(pipeline.network, InstanceNet) else outputs[:2],
-            dynamic_shapes=shapes,
+            output_names=outputs,
+            dynamic_shapes={"image": {0: "height", 1: "width"}} | {name: {} for name in settings},
             opset_version=20,
             verbose=False,
         )
         assert program is not None
         model = program.model_proto
-        linear_layers = [node.name for node in model.graph.node if _is_in_encoder(node)]
+        linear_layers = [node.name for node in model.graph.node if _is_in_block(node)]
         for node in model.graph.node:
             node.ClearField("metadata_props")  # stack traces, with the paths of this machine
         if int8:
@@ -85,19 +115,22 @@ def export_onnx(
     write_atomically(path, model.SerializeToString())
 
 
-def _is_in_encoder(node: onnx.NodeProto) -> bool:
+def _is_in_block(node: onnx.NodeProto) -> bool:
     return any(
-        entry.key == "namespace" and ".encoder" in entry.value for entry in node.metadata_props
+        entry.key == "namespace" and ".blocks." in entry.value for entry in node.metadata_props
     )
 
 
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter and the quantiser report their inner workings as warnings."""
-    before = logging.root.manager.disable
+    # Without a handler of its own, the root logger would gain one that prints.
+    before, handler = logging.root.manager.disable, logging.NullHandler()
     logging.disable(logging.WARNING)
+    logging.root.addHandler(handler)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        logging.root.removeHandler(handler)
         logging.disable(before)

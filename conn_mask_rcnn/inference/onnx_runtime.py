@@ -1,7 +1,8 @@
 """Running a model on the CPU from a cached ONNX export, which needs no import of torch."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import onnxruntime
 from platformdirs import user_cache_path
 
 from conn_mask_rcnn.data.parallel import thread_count
-from conn_mask_rcnn.inference.prediction import Prediction
+from conn_mask_rcnn.inference.prediction import Maps
 
 _PACKAGE = Path(__file__).parents[1]
 _GRAPH_SOURCES = ("connectivity/*.py", "networks/*.py", "inference/export.py")
@@ -35,9 +36,9 @@ class OnnxRuntime:
 
     def __call__(
         self, photos: Sequence[np.ndarray], mask_threshold: float, score_threshold: float
-    ) -> list[Prediction]:
+    ) -> list[Callable[[], Maps]]:
         thresholds = np.array([mask_threshold, score_threshold], np.float32)
         return [
-            Prediction(*self._session.run(None, {"image": photo, "thresholds": thresholds}))
+            partial(Maps, *self._session.run(None, {"image": photo, "thresholds": thresholds}))
             for photo in photos
         ]

@@ -1,6 +1,7 @@
 """What a model finds in one photo."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -25,16 +26,30 @@ class Prediction:
     boxes: np.ndarray | None = None
 
 
-def enlarge(prediction: Prediction, height: int, width: int, mask_threshold: float) -> Prediction:
-    """The prediction for a photo, from that for a smaller copy of it."""
-    saliency = cv2.resize(prediction.saliency, (width, height))
-    if prediction.masks is None:
+class Maps(NamedTuple):
+    """What a runtime gives for one photo: less to move off a GPU than the masks would be."""
+
+    saliency: np.ndarray  # float32 (h, w)
+    owners: np.ndarray | None = None  # uint8 (h, w): 0, or k + 1 where instance k lies
+    scores: np.ndarray | None = None  # float32 (K,)
+
+
+def assemble(
+    maps: Maps, size: tuple[int, int], mask_threshold: float, score_threshold: float
+) -> Prediction:
+    """The prediction for a photo of (width, height) `size`, which the maps may be smaller than."""
+    saliency = cv2.resize(maps.saliency, size)  # always a copy, which frees a GPU's staging memory
+    if maps.owners is None or maps.scores is None:
         return Prediction(saliency, saliency > mask_threshold)
-    masks = np.empty((len(prediction.masks), height, width), bool)
-    boxes = np.empty((len(masks), 4), np.float32)
-    for small, mask, box in zip(prediction.masks, masks, boxes, strict=True):
+    candidates = {
+        k: maps.owners == k + 1 for k, s in enumerate(maps.scores) if s >= score_threshold
+    }
+    found = [k for k, mask in candidates.items() if mask.any()]
+    masks = np.empty((len(found), *saliency.shape), bool)
+    boxes = np.empty((len(found), 4), np.float32)
+    for k, mask, box in zip(found, masks, boxes, strict=True):
         # Clearly over half, so that rounding cannot give a pixel to two instances.
-        np.greater(cv2.resize(small.view(np.uint8) * 255, (width, height)), 128, out=mask)
-        x, y, box_width, box_height = cv2.boundingRect(mask.view(np.uint8))
-        box[:] = x, y, x + box_width, y + box_height
-    return Prediction(saliency, saliency > mask_threshold, masks, prediction.scores, boxes)
+        np.greater(cv2.resize(candidates[k].view(np.uint8) * 255, size), 128, out=mask)
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        box[:] = x, y, x + width, y + height
+    return Prediction(saliency, saliency > mask_threshold, masks, maps.scores[found], boxes)

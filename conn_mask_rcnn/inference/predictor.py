@@ -7,8 +7,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from operator import call
 from pathlib import Path
-from typing import overload
+from typing import TypeVar, overload
 
 import cv2
 import numpy as np
@@ -19,9 +21,10 @@ from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.devices import choose_device
 from conn_mask_rcnn.inference.model import Model
-from conn_mask_rcnn.inference.prediction import Prediction, enlarge
+from conn_mask_rcnn.inference.prediction import Maps, Prediction, assemble
 
-Runtime = Callable[[Sequence[np.ndarray], float, float], list[Prediction]]
+Item = TypeVar("Item")
+Runtime = Callable[[Sequence[np.ndarray], float, float], list[Callable[[], Maps]]]
 # A photo with its prediction, or why it could not be read.
 Outcome = tuple[np.ndarray, Prediction] | UserError
 
@@ -74,7 +77,7 @@ class Predictor:
     def __call__(self, images: ImageSource | list[ImageSource]) -> Prediction | list[Prediction]:
         """Predict for a path, a PIL image or an RGB uint8 (H, W, 3) array, or a list of them."""
         if not isinstance(images, list | tuple):
-            return self._predict([read_image(images)])[0]
+            return self._start([read_image(images)])[0]()
         predictions = []
         for batch in self.batches(images):
             for outcome in batch:
@@ -86,15 +89,18 @@ class Predictor:
     def batches(self, images: Iterable[ImageSource]) -> Iterator[list[Outcome]]:
         """The outcome for each image, in order and in bounded memory. A bad one stops nothing.
 
-        The next batch is decoded while the model works on this one.
+        While the model works on one batch, the next is decoded and the last is assembled.
         """
         with ThreadPoolExecutor(thread_count()) as pool:
             decoding = (pool.map(_try_reading, batch) for batch in _split_into_batches(images))
-            upcoming = next(decoding, None)
-            while upcoming is not None:
-                photos, upcoming = list(upcoming), next(decoding, None)
-                found = iter(self._predict([p for p in photos if isinstance(p, np.ndarray)]))
-                yield [p if isinstance(p, UserError) else (p, next(found)) for p in photos]
+            started = (self._start_batch(list(batch), pool) for batch in _one_ahead(decoding))
+            yield from map(list, _one_ahead(started))
+
+    def _start_batch(
+        self, photos: list[np.ndarray | UserError], pool: ThreadPoolExecutor
+    ) -> Iterator[Outcome]:
+        found = pool.map(call, self._start([p for p in photos if isinstance(p, np.ndarray)]))
+        return (p if isinstance(p, UserError) else (p, next(found)) for p in photos)
 
     def _start_runtime(self, eager: bool) -> Runtime:
         weights, cfg = self.model.weights, self.model.cfg
@@ -106,24 +112,30 @@ class Predictor:
 
         path = cached_export_path(weights)
         if not path.exists():
-            from conn_mask_rcnn.inference.export import export_onnx
+            from conn_mask_rcnn.inference.export import export_for_predictor
 
             print(f"Preparing {weights.stem} for this CPU, once: {path}", file=sys.stderr)
-            export_onnx(self.model.build_pipeline(), path, thresholds=None, int8=cfg.MODEL.INT8)
+            export_for_predictor(self.model.build_pipeline(), path, int8=cfg.MODEL.INT8)
         return OnnxRuntime(path)
 
-    def _predict(self, photos: list[np.ndarray]) -> list[Prediction]:
-        if not photos:
-            return []
-        copies = [_working_copy(photo) for photo in photos]
+    def _start(self, photos: list[np.ndarray]) -> list[Callable[[], Prediction]]:
+        thresholds = self.mask_threshold, self.score_threshold
         with self._lock:
-            predictions = self._runtime(copies, self.mask_threshold, self.score_threshold)
-        return [
-            found
-            if copy is photo
-            else enlarge(found, len(photo), photo.shape[1], self.mask_threshold)
-            for photo, copy, found in zip(photos, copies, predictions, strict=True)
-        ]
+            pending = self._runtime(list(map(_working_copy, photos)), *thresholds) if photos else []
+
+        def finish(index: int) -> Prediction:
+            height, width = photos[index].shape[:2]
+            return assemble(pending[index](), (width, height), *thresholds)
+
+        return [partial(finish, index) for index in range(len(photos))]
+
+
+def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each handed on once the next has been set going."""
+    waiting = next(items, None)
+    while waiting is not None:
+        current, waiting = waiting, next(items, None)
+        yield current
 
 
 def _working_copy(photo: np.ndarray) -> np.ndarray:

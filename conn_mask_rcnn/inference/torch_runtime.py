@@ -1,13 +1,15 @@
 """Running a pipeline in PyTorch, on any device."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from conn_mask_rcnn.inference.prediction import Prediction
+from conn_mask_rcnn.inference.prediction import Maps
+from conn_mask_rcnn.networks.folding import fold_constants
 from conn_mask_rcnn.networks.pipeline import Pipeline
 from conn_mask_rcnn.networks.replay import Replay
 from conn_mask_rcnn.networks.structures import Logits
@@ -18,34 +20,43 @@ class TorchRuntime:
 
     def __init__(self, pipeline: Pipeline, device: str, *, eager: bool = False) -> None:
         self._device = torch.device(device)
+        self._on_gpu = self._device.type == "cuda"
         self._pipeline = pipeline.to(self._device).eval()
         self._replays: dict[int, Replay[Logits]] = {}
-        self._is_replayed = self._device.type == "cuda" and pipeline.sizing.canvas and not eager
+        self._is_replayed = self._on_gpu and pipeline.sizing.canvas and not eager
+        if not eager:
+            fold_constants(pipeline.network)
         if self._is_replayed:
-            # Autocast would otherwise convert these weights on every call.
-            for layer in pipeline.modules():
-                if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
-                    layer.to(torch.float16, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            pipeline.network.half().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()
     def __call__(
         self, photos: Sequence[np.ndarray], mask_threshold: float, score_threshold: float
-    ) -> list[Prediction]:
-        """Photos are uint8 (H, W, 3). Those of one size are processed together."""
+    ) -> list[Callable[[], Maps]]:
+        """Start on uint8 (H, W, 3) photos. Calling a result waits for that photo's maps."""
         groups = defaultdict(list)
         for index, photo in enumerate(photos):
             groups[photo.shape].append(index)
         large = [self._upload([photos[index] for index in group]) for group in groups.values()]
         small = [self._pipeline.shrink(stack) for stack in large]
-        predictions: dict[int, Prediction] = {}
+        rows: dict[int, tuple[np.ndarray, ...]] = {}
         stacks = zip(groups.values(), self._infer(small), small, large, strict=True)
-        for group, logits, inputs, full in stacks:
-            finished = self._finish(logits, inputs, full, mask_threshold, score_threshold)
-            predictions.update(zip(group, finished, strict=True))
-        return [predictions[index] for index in range(len(photos))]
+        for group, logits, seen, full in stacks:
+            fields = [self._pipeline.saliency(logits, seen, full)]
+            if logits.scores is not None:
+                owners = self._pipeline.owners(logits, seen, full, mask_threshold, score_threshold)
+                fields += [owners, logits.scores]
+            arrays = [field.to("cpu", non_blocking=self._on_gpu).numpy() for field in fields]
+            rows.update(zip(group, zip(*arrays, strict=True), strict=True))
+        arrived = torch.cuda.current_stream(self._device).record_event() if self._on_gpu else None
+        return [partial(_wait_for, arrived, Maps(*rows[index])) for index in range(len(photos))]
 
     def _upload(self, photos: list[np.ndarray]) -> Tensor:
-        return stack_on_device(photos, self._device).permute(0, 3, 1, 2).float()
+        return (
+            stack_on_device(photos, self._device)
+            .permute(0, 3, 1, 2)
+            .to(torch.float32, memory_format=torch.contiguous_format)
+        )
 
     def _infer(self, stacks: list[Tensor]) -> list[Logits]:
         if not self._is_replayed:
@@ -56,32 +67,10 @@ class TorchRuntime:
         batch = torch.cat([*stacks, stacks[0][:1].expand(spare, -1, -1, -1)])
         with torch.cuda.device(self._device):
             if len(batch) not in self._replays:
-                self._replays[len(batch)] = Replay(self._in_half_precision, warmup_calls=1)
+                self._replays[len(batch)] = Replay(self._pipeline.network, warmup_calls=1)
             logits = self._replays[len(batch)](batch)
         fields = [field.split([*counts, spare])[:-1] for field in logits if field is not None]
         return [Logits(*stack) for stack in zip(*fields, strict=True)]
-
-    def _in_half_precision(self, batch: Tensor) -> Logits:
-        with torch.autocast("cuda", torch.float16, cache_enabled=False):
-            return self._pipeline.network(batch)
-
-    def _finish(
-        self,
-        logits: Logits,
-        small: Tensor,
-        photos: Tensor,
-        mask_threshold: float,
-        score_threshold: float,
-    ) -> list[Prediction]:
-        saliency = self._pipeline.saliency(logits, small, photos)
-        fields = [list(_to_numpy(maps)) for maps in (saliency, saliency > mask_threshold)]
-        if logits.instances is not None:
-            slots = self._pipeline.instances(logits, small, photos, mask_threshold, score_threshold)
-            found = _to_numpy(slots.found)
-            ends = found.sum(1).cumsum()[:-1]
-            fields.append(np.split(_to_numpy(slots.masks[slots.found]), ends))
-            fields += [np.split(_to_numpy(f)[found], ends) for f in (slots.scores, slots.boxes)]
-        return [Prediction(*arrays) for arrays in zip(*fields, strict=True)]
 
 
 def stack_on_device(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
@@ -93,5 +82,7 @@ def stack_on_device(arrays: Sequence[np.ndarray], device: torch.device) -> Tenso
     return staged.to(device, non_blocking=device.type == "cuda")
 
 
-def _to_numpy(tensor: Tensor) -> np.ndarray:
-    return tensor.cpu().numpy()
+def _wait_for(event: torch.cuda.Event | None, maps: Maps) -> Maps:
+    if event is not None:
+        event.synchronize()
+    return maps

@@ -66,7 +66,7 @@ class Encoder(nn.Module):
     def normalize(self, images: Tensor) -> Tensor:
         """(N, 3, H, W) RGB from 0 to 255, to the scale that `forward` takes."""
         pixels = (images - self.pixel_mean) / self.pixel_std
-        return pixels.contiguous(memory_format=torch.channels_last)
+        return pixels.to(self.pixel_mean.dtype).contiguous(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """(N, 3, H, W) to one (N, channels, H / stride, W / stride) map per level."""

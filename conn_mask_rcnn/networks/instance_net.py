@@ -12,6 +12,7 @@ from conn_mask_rcnn.connectivity.cubes import BACKGROUND_LOGIT
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.decoders import DetailDecoder
 from conn_mask_rcnn.networks.encoder import Encoder
+from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.ownership import Ownership, OwnershipHead
 from conn_mask_rcnn.networks.proposals import (
     CellDetector,
@@ -33,6 +34,7 @@ class _WholeImage(NamedTuple):
     cube: Tensor  # (N, C, H, W) logits
     outline: Tensor  # (N, 1, H, W) logits of the saliency map
     cells: Cells
+    overlaps: Tensor  # (N, L, L) IoU of each two cells' boxes
 
 
 class InstanceNet(nn.Module):
@@ -69,7 +71,7 @@ class InstanceNet(nn.Module):
         """`images` is (N, 3, H, W) RGB from 0 to 255."""
         whole = self._see(images)
         cell_scores = whole.cells.logits.sigmoid()
-        seeds = pick_seeds(cell_scores, whole.cells.boxes, self.regions)
+        seeds = pick_seeds(cell_scores, whole.overlaps, self.regions)
         regions, ownership = self._look_closer(whole, seeds)
         masks = self._fuse(ownership, regions, whole.outline)
         quality = ownership.quality.sigmoid().view_as(seeds)
@@ -89,7 +91,7 @@ class InstanceNet(nn.Module):
         # Noise varies the seeds, and coverage gives objects that the detector misses a region.
         scores = whole.cells.logits.detach().sigmoid() + 0.2 * targets.coverage
         scores = scores * (1 + torch.rand_like(scores))
-        seeds = pick_seeds(scores, whole.cells.boxes.detach(), self.regions)
+        seeds = pick_seeds(scores, whole.overlaps, self.regions)
         regions, ownership = self._look_closer(whole, seeds)
         fused = self._fuse(ownership, regions, F.avg_pool2d(whole.outline, 2))
         wanted = pick(masks, targets.owners.gather(1, seeds))
@@ -118,33 +120,32 @@ class InstanceNet(nn.Module):
         if merged is not None:
             coarse = coarse + (self.merged_cue * merged.view(-1, 1, 1, 1)).to(coarse.dtype)
         cube, fine = self.decoder.decode(coarse, pixels)
-        outline = self.links.decode(cube.detach())
-        return _WholeImage(coarse, fine, cube, outline, self.detector(coarse))
+        cells = self.detector(coarse)
+        overlaps = box_iou(cells.boxes.detach().unsqueeze(2), cells.boxes.detach().unsqueeze(1))
+        return _WholeImage(coarse, fine, cube, self.links.decode(cube.detach()), cells, overlaps)
 
     def _look_closer(self, whole: _WholeImage, seeds: Tensor) -> tuple[Tensor, Ownership]:
         """The (N, K, 4) regions of (N, K) seed cells, and the ownership head's answer there."""
-        cell_boxes = whole.cells.boxes.detach()
-        boxes = pick(cell_boxes, seeds)
-        low, high = boxes.chunk(2, dim=-1)
+        low, high = pick(whole.cells.boxes.detach(), seeds).chunk(2, dim=-1)
         margin = _MARGIN * (high - low) + 0.01
         regions = torch.cat([low - margin, high + margin], dim=-1).clamp(0, 1)
-        affinity = box_iou(boxes.unsqueeze(2), cell_boxes.unsqueeze(1))
-        saliency = F.avg_pool2d(whole.outline, 4, ceil_mode=True).sigmoid().to(whole.fine.dtype)
+        saliency = resize(whole.outline, whole.fine.shape[-2:]).sigmoid().to(whole.fine.dtype)
         ownership = self.ownership(
             whole.coarse,
             torch.cat([whole.fine, saliency], dim=1),
             regions,
             pick(whole.coarse.flatten(2).transpose(1, 2), seeds),
-            affinity.unflatten(2, whole.coarse.shape[-2:]),
+            pick(whole.overlaps, seeds).unflatten(2, whole.coarse.shape[-2:]),
         )
         return regions, ownership
 
     def _fuse(self, ownership: Ownership, regions: Tensor, outline: Tensor) -> Tensor:
         """(N, K, H, W) mask logits: each region's own, sharpened by the (N, 1, H, W) outline."""
-        size = (outline.shape[-2], outline.shape[-1])
-        shape = (*regions.shape[:2], OwnershipHead.SIZE, OwnershipHead.SIZE)
-        own = paste(self.links.decode(ownership.cubes).view(shape), regions, size, BACKGROUND_LOGIT)
-        return own + paste(ownership.gates.view(shape), regions, size) * outline.clamp(-6, 6)
+        own = self.links.decode(ownership.cubes) - BACKGROUND_LOGIT  # so that outside is zero
+        crops = torch.cat([own, ownership.gates], dim=1).unflatten(0, regions.shape[:2])
+        size = outline.shape[-2], outline.shape[-1]
+        own, gates = paste(crops.permute(2, 0, 1, 3, 4), regions, size)
+        return (own + BACKGROUND_LOGIT).addcmul(gates, outline.clamp(-6, 6))
 
 
 def rank_instances(masks: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:

@@ -58,10 +58,15 @@ class OwnershipHead(nn.Module):
             seeds: (N, K, coarse_dim) features of the cells that proposed them.
             affinity: (N, K, h, w) how well each cell's own box agrees with the seed's.
         """
-        own_affinity = crop(affinity.flatten(0, 1)[:, None], regions.reshape(-1, 1, 4), self.GRID)
+        affinity = affinity.flatten(0, 1).unsqueeze(1).to(coarse.dtype)
+        own_affinity = crop(affinity, regions.reshape(-1, 1, 4), self.GRID)
         cells = crop(self.embed_cells(coarse), regions, self.GRID)
         cells = (cells + self.embed_affinity(own_affinity)).flatten(2).transpose(1, 2)
-        seed = self.embed_seed(torch.cat([seeds, regions], dim=-1)).flatten(0, 1).unsqueeze(1)
+        seed = (
+            self.embed_seed(torch.cat([seeds, regions.to(seeds.dtype)], dim=-1))
+            .flatten(0, 1)
+            .unsqueeze(1)
+        )
         tokens = self.blocks(torch.cat([seed, cells + seed + self.positions], dim=1))
         seed, cells = tokens[:, 0], tokens[:, 1:]
         quality = self.quality(torch.cat([seed, cells.mean(1)], dim=-1))

@@ -6,20 +6,9 @@ import torch
 from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 
-from conn_mask_rcnn.connectivity.cubes import BACKGROUND_LOGIT
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.refinement import EdgeRefiner
-from conn_mask_rcnn.networks.regions import mask_boxes
 from conn_mask_rcnn.networks.structures import Logits
-
-
-class Instances(NamedTuple):
-    """K slots for each photo, best first. They do not overlap."""
-
-    masks: Tensor  # (N, K, H, W) bool
-    scores: Tensor  # (N, K)
-    boxes: Tensor  # (N, K, 4) xyxy in pixels
-    found: Tensor  # (N, K) bool: whether the slot holds an instance
 
 
 class Sizing(NamedTuple):
@@ -65,21 +54,22 @@ class Pipeline(nn.Module):
         """(N, H, W) in [0, 1]. `small` is the network's input."""
         return self.refiner(logits.saliency, small, photos).squeeze(1).sigmoid()
 
-    def instances(
+    def owners(
         self,
         logits: Logits,
         small: Tensor,
         photos: Tensor,
         mask_threshold: Tensor | float,
         score_threshold: Tensor | float,
-    ) -> Instances:
-        """The instances that score well enough. Each pixel goes to the one that is surest of it."""
+    ) -> Tensor:
+        """Give each pixel to the instance that is surest of it, among those that score enough.
+
+        Returns:
+            (N, H, W) uint8: 0 for none, and k + 1 for instance k of `logits`.
+        """
         assert logits.instances is not None and logits.scores is not None
-        wanted = (logits.scores >= score_threshold)[:, :, None, None]
-        claims = torch.where(wanted, logits.instances, BACKGROUND_LOGIT)
-        anyone = self.refiner(claims.amax(1, keepdim=True), small, photos).sigmoid()
-        owners = resize(claims, photos.shape[-2:]).argmax(1, keepdim=True)
-        owners = torch.where(anyone > mask_threshold, owners, -1)
-        masks = owners == torch.arange(claims.shape[1], device=claims.device).view(1, -1, 1, 1)
-        boxes = mask_boxes(masks)
-        return Instances(masks, logits.scores, boxes, wanted.flatten(1) & (boxes[..., 2] > 0))
+        unwanted = (logits.scores < score_threshold)[:, :, None, None]
+        claims = logits.instances.masked_fill(unwanted, -1e3)
+        surest = claims.amax(1, keepdim=True)
+        is_owned = self.refiner(surest, small, photos).squeeze(1).sigmoid() > mask_threshold
+        return (resize(claims, photos.shape[-2:]).argmax(1) + 1).to(torch.uint8) * is_owned

@@ -43,14 +43,13 @@ class CellDetector(nn.Module):
         return Cells(outputs[..., 0], torch.cat([centers - before, centers + after], dim=-1))
 
 
-def pick_seeds(scores: Tensor, boxes: Tensor, count: int) -> Tensor:
-    """Soft non-maximum suppression: (N, L) scores and (N, L, 4) boxes to (N, count) cells."""
-    seeds = []
+def pick_seeds(scores: Tensor, overlaps: Tensor, count: int) -> Tensor:
+    """Soft non-maximum suppression: (N, L) scores and (N, L, L) IoUs to (N, count) cells."""
+    survival, scores, seeds = 1 - overlaps, scores.unsqueeze(1), []
     for _ in range(count):
-        seeds.append(scores.argmax(1, keepdim=True))
-        best = boxes.gather(1, seeds[-1].unsqueeze(-1).expand(-1, -1, 4))
-        scores = scores * (1 - box_iou(best, boxes))
-    return torch.cat(seeds, dim=1)
+        seeds.append(scores.argmax(2, keepdim=True))
+        scores = scores * survival.gather(1, seeds[-1].expand_as(scores))
+    return torch.cat(seeds, dim=1).squeeze(2)
 
 
 def cell_targets(masks: Tensor, boxes: Tensor, salient: Tensor, grid: torch.Size) -> CellTargets:

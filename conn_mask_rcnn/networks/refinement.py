@@ -15,17 +15,21 @@ class EdgeRefiner(nn.Module):
     outlines the network's own logits are far larger than that.
     """
 
-    def __init__(self, gain: float = 8.0, noise: float = 20.0, window: int = 3) -> None:
+    taps: Tensor
+
+    def __init__(self, gain: float = 4.0, noise: float = 30.0, radius: int = 1) -> None:
         """
         Args:
             gain: the logit that a pixel of exactly the object's colour gains.
             noise: colours that differ by less than this, out of 255, say little.
-            window: the side of the area that the colours come from, in pairs of small pixels.
+            radius: of the area that the colours come from, in pairs of small pixels.
         """
         super().__init__()
         self.gain = gain
         self.noise = noise
-        self.window = window
+        triangle = (radius + 1 - torch.arange(-radius, radius + 1).abs()) / (radius + 1) ** 2
+        taps = torch.outer(triangle, triangle).repeat(8, 1, 1, 1)
+        self.register_buffer("taps", taps, persistent=False)
 
     def forward(self, logits: Tensor, small: Tensor, photos: Tensor) -> Tensor:
         """
@@ -46,20 +50,16 @@ class EdgeRefiner(nn.Module):
         zoom = (logits.new_full((), areas[0]) / logits.new_full((), areas[1])).sqrt()
         strength = self.gain * (zoom / 1.5 - 1).clamp(0, 1)
 
-        sureness = F.avg_pool2d(logits, 2, ceil_mode=True).mul(0.5).tanh()
-        colors = F.avg_pool2d(small, 2, ceil_mode=True)
-        inside, inside_share = self._mean_color(colors, sureness.relu().square())
-        outside, outside_share = self._mean_color(colors, (-sureness).relu().square())
+        halved = [(side + 1) // 2 for side in logits.shape[-2:]]
+        sureness, colors = resize(logits, halved).mul(0.5).tanh(), resize(small, halved)
+        weights = sureness.relu().square(), (-sureness).relu().square()
+        sums = torch.cat([colors * weights[0], colors * weights[1], *weights], dim=1)
+        sums = F.conv2d(sums, self.taps, padding=self.taps.shape[-1] // 2, groups=8)
+        inside, outside, inside_share, outside_share = sums.split([3, 3, 1, 1], dim=1)
+        inside, outside = inside / (inside_share + 1e-5), outside / (outside_share + 1e-5)
         contrast = inside - outside
         both_sides = (20 * torch.minimum(inside_share, outside_share)).clamp(max=1)
         slope = 2 * both_sides * contrast / (contrast.square().sum(1, keepdim=True) + self.noise**2)
         offset = (slope * (inside + outside) / 2).sum(1, keepdim=True)
         evidence = (resize(slope, size) * photos).sum(1, keepdim=True) - resize(offset, size)
         return enlarged + strength * evidence.clamp(-1, 1)
-
-    def _mean_color(self, colors: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The local weighted mean of (N, 3, h, w) colours, and the local mean weight."""
-        sums = torch.cat([colors * weights, weights], dim=1)
-        for _ in range(2):
-            sums = F.avg_pool2d(sums, self.window, stride=1, padding=self.window // 2)
-        return sums[:, :3] / (sums[:, 3:] + 1e-5), sums[:, 3:]

@@ -22,11 +22,14 @@ def pick(values: Tensor, indices: Tensor) -> Tensor:
 
 def box_iou(a: Tensor, b: Tensor, *, generalized: bool = False) -> Tensor:
     """The IoU, or the generalised IoU, of two broadcastable (..., 4) tensors, as (...)."""
-    overlap = _area(torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:]))
-    union = _area(a[..., :2], a[..., 2:]) + _area(b[..., :2], b[..., 2:]) - overlap + 1e-7
+    (ax0, ay0, ax1, ay1), (bx0, by0, bx1, by1) = a.unbind(-1), b.unbind(-1)
+    width = (torch.minimum(ax1, bx1) - torch.maximum(ax0, bx0)).relu()
+    overlap = width * (torch.minimum(ay1, by1) - torch.maximum(ay0, by0)).relu()
+    union = ((ax1 - ax0) * (ay1 - ay0) + 1e-7) + (bx1 - bx0) * (by1 - by0) - overlap
     if not generalized:
         return overlap / union
-    hull = _area(torch.minimum(a[..., :2], b[..., :2]), torch.maximum(a[..., 2:], b[..., 2:]))
+    hull = torch.maximum(ax1, bx1) - torch.minimum(ax0, bx0)
+    hull = hull * (torch.maximum(ay1, by1) - torch.minimum(ay0, by0))
     return overlap / union - 1 + union / (hull + 1e-7)
 
 
@@ -47,16 +50,19 @@ def crop(maps: Tensor, boxes: Tensor, size: int) -> Tensor:
     count, channels, height, width = maps.shape
     steps = pixel_centers(size, boxes)
     x0, y0, x1, y1 = boxes.unsqueeze(-1).unbind(-2)
-    rows = _bilinear_weights(y0 + (y1 - y0) * steps, height)
-    columns = _bilinear_weights(x0 + (x1 - x0) * steps, width)
+    rows = _bilinear_weights(y0 + (y1 - y0) * steps, height).to(maps.dtype)
+    columns = _bilinear_weights(x0 + (x1 - x0) * steps, width).to(maps.dtype)
     by_row = rows.flatten(1, 2) @ maps.permute(0, 2, 3, 1).reshape(count, height, -1)
     by_column = by_row.reshape(-1, size, width, channels).transpose(1, 2).flatten(2)
     crops = columns.flatten(0, 1) @ by_column
     return crops.unflatten(2, (size, channels)).permute(0, 3, 2, 1)
 
 
-def paste(crops: Tensor, boxes: Tensor, size: tuple[int, int], outside: float = 0.0) -> Tensor:
-    """The reverse of `crop`: (N, K, h, w) crops and (N, K, 4) boxes, to (N, K, *size) maps."""
+def paste(crops: Tensor, boxes: Tensor, size: tuple[int, int]) -> Tensor:
+    """The reverse of `crop`: (..., K, h, w) crops in (..., K, 4) boxes, to (..., K, *size) maps.
+
+    The maps are zero outside the boxes.
+    """
     x0, y0, x1, y1 = boxes.unsqueeze(-1).unbind(-2)
     weights = []
     for low, high, side, crop_side in zip((y0, x0), (y1, x1), size, crops.shape[-2:], strict=True):
@@ -64,14 +70,9 @@ def paste(crops: Tensor, boxes: Tensor, size: tuple[int, int], outside: float = 
         inside = (positions >= 0) & (positions <= 1)
         weights.append(_bilinear_weights(positions, crop_side) * inside.unsqueeze(-1))
     rows, columns = weights
-    # bfloat16 weights do not sum to one, which would shift every logit by a share of `outside`.
+    # bfloat16 weights do not sum to one, which would scale the logits.
     with torch.autocast("cuda", enabled=False):
-        return rows @ (crops.float() - outside) @ columns.transpose(-1, -2) + outside
-
-
-def _area(low: Tensor, high: Tensor) -> Tensor:
-    sides = (high - low).clamp(min=0)
-    return sides[..., 0] * sides[..., 1]
+        return rows @ crops.float() @ columns.transpose(-1, -2)
 
 
 def _bilinear_weights(positions: Tensor, count: int) -> Tensor:

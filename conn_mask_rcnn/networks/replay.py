@@ -1,5 +1,6 @@
 """Replaying a function of static shapes as one CUDA graph, which spares the host its launches."""
 
+import gc
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -33,6 +34,7 @@ class Replay(Generic[Result]):
             torch.cuda.synchronize()
             return result
         if self._graph is None:
+            gc.collect()  # freeing an older graph in the middle of a capture would break it
             self._inputs = [tensor.clone() for tensor in tensors]
             self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(

@@ -46,7 +46,7 @@ def _paste(detections: Instances, slots: int) -> tuple[Tensor, Tensor]:
     boxes = detections.pred_boxes.tensor
     boxes = boxes / boxes.new_tensor([width, height, width, height])
     crops = detections.pred_masks[:, 0].logit(eps=1e-6)
-    masks = paste(crops[None], boxes[None], (height, width), BACKGROUND_LOGIT)[0]
+    masks = paste(crops - BACKGROUND_LOGIT, boxes, (height, width)) + BACKGROUND_LOGIT
     spare = slots - len(masks)
     return F.pad(masks, (0, 0, 0, 0, 0, spare), value=BACKGROUND_LOGIT), F.pad(
         detections.scores, (0, spare)

@@ -1,0 +1,27 @@
+"""Folding constant scales into the weights before them, for inference."""
+
+from itertools import pairwise
+
+import torch
+from timm.layers import LayerScale
+from timm.models.vision_transformer import Block
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+
+@torch.no_grad()
+def fold_constants(network: nn.Module) -> None:
+    """Remove BatchNorms and layer scales, in place. LoRA must be merged, and the mode eval."""
+    for module in list(network.modules()):
+        if type(module) is nn.Sequential:
+            for index, (conv, norm) in enumerate(pairwise(list(module))):
+                if type(conv) in (nn.Conv2d, nn.ConvTranspose2d) and type(norm) is nn.BatchNorm2d:
+                    is_transposed = isinstance(conv, nn.ConvTranspose2d)
+                    module[index] = fuse_conv_bn_eval(conv, norm, transpose=is_transposed)
+                    module[index + 1] = nn.Identity()
+        elif type(module) is Block and isinstance(module.ls1, LayerScale):
+            for linear, scale in ((module.attn.proj, module.ls1), (module.mlp.fc2, module.ls2)):
+                linear.weight *= scale.gamma.unsqueeze(1)
+                if linear.bias is not None:
+                    linear.bias *= scale.gamma
+            module.ls1 = module.ls2 = nn.Identity()
