@@ -50,6 +50,8 @@ def train(cfg: CfgNode, *, resume: bool = False, overwrite: bool = False) -> Res
     cfg, folder = settle_config(cfg), RunFolder(cfg.OUTPUT_DIR)
     if not cfg.DATASETS.TRAIN or cfg.SOLVER.MAX_ITER < 1:
         raise UserError("there is nothing to train: set DATASETS.TRAIN and SOLVER.MAX_ITER")
+    if overwrite and folder.holds(Path(cfg.MODEL.WEIGHTS)):
+        raise UserError(f"--overwrite would remove {cfg.MODEL.WEIGHTS}: set another OUTPUT_DIR")
     datasets = _load_datasets(cfg, "TRAIN")
     _load_datasets(cfg, "TEST")  # now, so that a missing one does not fail the run at its end
     _load_datasets(cfg, "VAL")
@@ -59,6 +61,8 @@ def train(cfg: CfgNode, *, resume: bool = False, overwrite: bool = False) -> Res
         with _logging_to(folder.path):
             trainer = _build_trainer(cfg, datasets, folder.last_checkpoint() if resume else None)
             if is_main:
+                if overwrite:  # only now, so that a mistake in the config costs no earlier run
+                    folder.clear()
                 write_atomically(folder.path / "config.yaml", cfg.dump())
                 # Left from a shorter schedule, it would pass for this one's if the run broke off.
                 (folder.path / "results.json").unlink(missing_ok=True)

@@ -34,10 +34,7 @@ class RunFolder:
         except Timeout:
             raise UserError(f"{self.path}: another training is running there") from None
         with lock:
-            if overwrite:
-                self._remove(*_RESULT_PATTERNS, *_LOG_PATTERNS)
-                shutil.rmtree(self.path / "inference", ignore_errors=True)
-            if not resume and (found := self._find(*_RESULT_PATTERNS)):
+            if not (resume or overwrite) and (found := self._find(*_RESULT_PATTERNS)):
                 raise UserError(
                     f"{self.path} holds another run ({found[0].name}). Add --resume to continue "
                     "it or --overwrite to replace it, or set OUTPUT_DIR"
@@ -46,6 +43,16 @@ class RunFolder:
                 raise UserError(f"{self.path}: its run is finished, and has no last_checkpoint")
             self._remove(f".*{PARTIAL_SUFFIX}")
             yield
+
+    def clear(self) -> None:
+        """Remove an earlier run. The pointer goes first, so a kill cannot leave it dangling."""
+        self._pointer.unlink(missing_ok=True)
+        self._remove(*_RESULT_PATTERNS, *_LOG_PATTERNS)
+        shutil.rmtree(self.path / "inference", ignore_errors=True)
+
+    def holds(self, weights: Path) -> bool:
+        """Whether `clear` would remove this file."""
+        return weights.resolve() in map(Path.resolve, self._find(*_RESULT_PATTERNS))
 
     def checkpoint_path(self, step: int) -> Path:
         return self.path / f"model_{step:07d}.safetensors"

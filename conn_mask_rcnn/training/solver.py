@@ -45,6 +45,8 @@ class Solver:
         self.options = options = cfg.SOLVER
         if options.LR_SCHEDULER_NAME not in _SCHEDULES:
             raise UserError(f"SOLVER.LR_SCHEDULER_NAME must be one of {', '.join(_SCHEDULES)}")
+        if len(options.STAGES) != 2 or min(options.STAGES) < 0 or sum(options.STAGES) > 1:
+            raise UserError(f"SOLVER.STAGES is {options.STAGES}: give two shares of MAX_ITER")
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         device = self.parameters[0].device
         pretrained = set(backbone_parameters(model) if cfg.MODEL.ENCODER.PRETRAINED else ())

@@ -52,7 +52,14 @@ class Trainer:
         """`earlier_sets` are the datasets that the model's weights have been trained on."""
         self.cfg = cfg
         self.model = model.train()
-        self.datasets = datasets
+        self.samples = _make_samples(cfg, model, datasets)
+        batch_size, world = cfg.SOLVER.IMS_PER_BATCH, comm.get_world_size()
+        if batch_size < 1 or batch_size % world:
+            raise UserError(
+                f"SOLVER.IMS_PER_BATCH is {batch_size}: {world} processes cannot share it"
+            )
+        sizes = [len(dataset.records) for dataset in datasets]
+        self.order = Order(sizes, cfg.DATASETS.TRAIN_SHARES, batch_size, cfg.SEED)
         self.folder = RunFolder(cfg.OUTPUT_DIR)
         self.step = TrainingStep(cfg, model)
         self.start = 0
@@ -93,36 +100,16 @@ class Trainer:
 
     def batches(self) -> Iterator[Canvases]:
         """This process's part of each remaining step's images."""
-        cfg, world = self.cfg, comm.get_world_size()
-        batch_size = cfg.SOLVER.IMS_PER_BATCH
-        if batch_size % world:
-            raise UserError(
-                f"SOLVER.IMS_PER_BATCH is {batch_size}: {world} processes cannot share it"
-            )
-        sizes = [len(dataset.records) for dataset in self.datasets]
-        order = Order(sizes, cfg.DATASETS.TRAIN_SHARES, batch_size, cfg.SEED)
-        indices = np.array([order(step) for step in range(self.start, self.stop)], np.int64)
-        samples = self._samples()
-        longest = max(max(s.record["height"], s.record["width"]) for s in samples)
+        cfg, rank, world = self.cfg, comm.get_rank(), comm.get_world_size()
+        indices = np.array([self.order(step) for step in range(self.start, self.stop)], np.int64)
+        longest = max(max(s.record["height"], s.record["width"]) for s in self.samples)
         return feed(
-            samples,
-            indices.reshape(-1, batch_size)[:, comm.get_rank() :: world],
+            self.samples,
+            indices.reshape(-1, cfg.SOLVER.IMS_PER_BATCH)[:, rank::world],
             min(longest, round(_DECODE_MARGIN * self.step.augmentation.size)),
             torch.device(cfg.MODEL.DEVICE),
             cfg.DATALOADER.CACHE_SHARE,
         )
-
-    def _samples(self) -> list[Sample]:
-        has_instances = any(dataset.kind == "instances" for dataset in self.datasets)
-        samples = []
-        for dataset in self.datasets:
-            splits = dataset.kind == "binary" and not isinstance(self.model, ConnNet)
-            min_area = self.cfg.DATASETS.MIN_COMPONENT_AREA if splits else None
-            records = dataset.records
-            if not isinstance(self.model, NetworkModel):
-                records = _fit_classes(dataset, self.cfg.MODEL.ROI_HEADS.NUM_CLASSES)
-            samples += [Sample(record, min_area, splits and has_instances) for record in records]
-        return samples
 
     def _after_step(self, step: int, canvases: Canvases, monitor: Monitor) -> None:
         def is_due(period: int) -> bool:
@@ -170,6 +157,19 @@ class Trainer:
         progress = {"steps": step + 1, "best_score": self.best_score}
         header = self.header if optimizer_state is None else replace(self.header, progress=progress)
         write_weights(path, state, header, optimizer_state)
+
+
+def _make_samples(cfg: CfgNode, model: nn.Module, datasets: list[Dataset]) -> list[Sample]:
+    has_instances = any(dataset.kind == "instances" for dataset in datasets)
+    samples = []
+    for dataset in datasets:
+        splits = dataset.kind == "binary" and not isinstance(model, ConnNet)
+        min_area = cfg.DATASETS.MIN_COMPONENT_AREA if splits else None
+        records = dataset.records
+        if not isinstance(model, NetworkModel):
+            records = _fit_classes(dataset, cfg.MODEL.ROI_HEADS.NUM_CLASSES)
+        samples += [Sample(record, min_area, splits and has_instances) for record in records]
+    return samples
 
 
 def _fit_classes(dataset: Dataset, classes: int) -> list[Record]:
