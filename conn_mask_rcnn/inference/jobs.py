@@ -22,6 +22,7 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances, write_png
 from conn_mask_rcnn.inference.prediction import Prediction
 from conn_mask_rcnn.inference.predictor import Predictor
+from conn_mask_rcnn.metrics.results import IMAGE_LIST
 
 PICTURE_KINDS = ("map", "mask", "cutout", "overlay")
 
@@ -40,10 +41,11 @@ def find_photos(
         found = []
         for match in map(Path, matches):
             if match.is_dir():
-                found += _without_results(list_images(match, recursive), match, output)
+                found += list_images(match, recursive)
                 anchors.append(match / "_")  # names start at the folder, not at the deepest one
             elif is_literal or is_image_file(match):
                 found.append(match)
+        found = _without_results(found, Path(pattern), output)
         if not found:
             hint = (
                 ". --recursive looks in its subfolders"
@@ -56,16 +58,16 @@ def find_photos(
     return dict(zip(photos.values(), names, strict=True))
 
 
-def _without_results(photos: list[Path], folder: Path, output: Path) -> list[Path]:
-    """A folder's photos, less the pictures that an earlier run wrote into an `output` inside it."""
-    if not (
-        output.resolve().is_relative_to(folder.resolve()) and (output / "images.json").exists()
-    ):
+def _without_results(photos: list[Path], pattern: Path, output: Path) -> list[Path]:
+    """Leave out the pictures that an earlier run wrote, unless `pattern` points right at them."""
+    folders = [(output / kind).resolve() for kind in PICTURE_KINDS]
+
+    def is_result(path: Path) -> bool:
+        return any(map(path.resolve().is_relative_to, folders))
+
+    if not (output / IMAGE_LIST).exists() or is_result(pattern):
         return photos
-    results = [
-        folder / (output / kind).resolve().relative_to(folder.resolve()) for kind in PICTURE_KINDS
-    ]
-    return [photo for photo in photos if not any(map(photo.is_relative_to, results))]
+    return [photo for photo in photos if not is_result(photo.parent)]
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class PredictionJob:
         """Process what `find_photos` found. Returns the errors of those that cannot be read."""
         targets = png_names(list(photos.values()))
         self._protect_inputs(list(photos), targets)
+        if not (self.output / IMAGE_LIST).exists():
+            write_instances(self.output, [], with_results=False)  # marks an interrupted run too
         failures: list[UserError] = []
         entries = self._process(photos, targets, failures.append)
         write_instances(self.output, entries, with_results="instances" in self.kinds)
@@ -121,23 +125,11 @@ class PredictionJob:
     ) -> _Entry:
         for kind in self.kinds:
             if kind in PICTURE_KINDS:
-                write_png(self.output / kind / target, self._draw(kind, photo, found))
+                picture = draw(kind, photo, found, self.predictor.mask_threshold, self.background)
+                write_png(self.output / kind / target, picture)
         height, width = found.mask.shape
         image = {"id": number, "file_name": name.as_posix(), "height": height, "width": width}
         return image, self._results(found) if "instances" in self.kinds else []
-
-    def _draw(self, kind: str, photo: np.ndarray, found: Prediction) -> np.ndarray:
-        if kind == "map":
-            return cv2.convertScaleAbs(found.saliency, alpha=255)
-        if kind == "mask":
-            return found.mask.view(np.uint8) * 255
-        if kind == "cutout":
-            return cutout(
-                photo, _alpha(found.saliency, self.predictor.mask_threshold), self.background
-            )
-        return overlay(
-            photo, found.mask[None] if found.masks is None else found.masks, found.scores
-        )
 
     def _results(self, found: Prediction) -> list[dict[str, Any]]:
         """COCO results. Without an instance model, each connected part of the mask is one."""
@@ -157,6 +149,23 @@ class PredictionJob:
             }
             for mask, score in zip(masks, scores, strict=True)
         ]
+
+
+def draw(
+    kind: str,
+    photo: np.ndarray,
+    found: Prediction,
+    mask_threshold: float = 0.5,
+    background: tuple[int, int, int] | None = None,
+) -> np.ndarray:
+    """One of PICTURE_KINDS, as `write_png` takes it."""
+    if kind == "map":
+        return cv2.convertScaleAbs(found.saliency, alpha=255)
+    if kind == "mask":
+        return found.mask.view(np.uint8) * 255
+    if kind == "cutout":
+        return cutout(photo, _alpha(found.saliency, mask_threshold), background)
+    return overlay(photo, found.mask[None] if found.masks is None else found.masks, found.scores)
 
 
 def _alpha(saliency: np.ndarray, threshold: float) -> np.ndarray:

@@ -3,10 +3,10 @@
 import json
 import os
 import unicodedata
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from conn_mask_rcnn.files import atomic_path, write_atomically
+from conn_mask_rcnn.metrics.results import IMAGE_LIST
 
 _TO_OPENCV_ORDER = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
 
@@ -31,13 +32,15 @@ def png_names(names: Sequence[Path]) -> list[Path]:
     long = [name.with_name(f"{name.name}.png") for name in names]
     # Some file systems tell neither cases nor Unicode forms apart.
     uses = Counter(_folded(name) for name in short + long)
-    taken: Counter[str] = Counter()
+    taken = set()
     chosen = []
     for plain, full in zip(short, long, strict=True):
         name = plain if uses[_folded(plain)] == 1 else full
-        taken[_folded(name)] += 1
-        count = taken[_folded(name)]
-        chosen.append(name if count == 1 else name.with_suffix(f".{count}.png"))
+        numbered = (full.with_suffix(f".{number}.png") for number in count(2))
+        while _folded(name) in taken:
+            name = next(free for free in numbered if _folded(free) not in uses)
+        taken.add(_folded(name))
+        chosen.append(name)
     return chosen
 
 
@@ -58,10 +61,15 @@ def write_instances(
 
     The pairs are taken one at a time, so memory does not grow with their number.
     """
+    results_path = folder / "instances.json"
+    if not with_results and results_path.exists():
+        # The list says which images those results cover, so it stays with them.
+        deque(images, maxlen=0)
+        return
     with ExitStack() as files:
-        add_image = files.enter_context(_json_list(folder / "images.json"))
+        add_image = files.enter_context(_json_list(folder / IMAGE_LIST))
         if with_results:
-            add_result = files.enter_context(_json_list(folder / "instances.json"))
+            add_result = files.enter_context(_json_list(results_path))
         for image, results in images:
             add_image(image)
             for result in results:
