@@ -96,10 +96,17 @@ def load_state(
 
 def check_encoder(path: Path, header: Header, cfg: CfgNode) -> None:
     """Refuse to put a file's low-rank updates on other weights than they were trained on."""
-    if header.encoder_fingerprint and header.encoder_fingerprint != encoder_fingerprint(cfg):
+    then, now = header.encoder_fingerprint, encoder_fingerprint(cfg)
+    if bool(then) != bool(now):
+        trained = header.cfg().MODEL.ENCODER
+        raise UserError(
+            f"{path} is of another kind of model: it was trained with MODEL.ENCODER.NAME "
+            f"{trained.NAME}, PRETRAINED {trained.PRETRAINED} and LORA_RANK {trained.LORA_RANK}"
+        )
+    if then != now:
         raise UserError(
             f"{path} was trained on frozen {header.cfg().MODEL.ENCODER.NAME} weights with SHA-256 "
-            f"{header.encoder_fingerprint}, and {cfg.MODEL.ENCODER.FILE or 'this backbone'} differs"
+            f"{then}, and {cfg.MODEL.ENCODER.FILE or 'this backbone'} differs"
         )
 
 

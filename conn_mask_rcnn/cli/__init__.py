@@ -54,9 +54,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:
         message = str(error)
     except ModuleNotFoundError as error:
-        if error.name not in _INSTALL_HINTS:
+        package = str(error.name).partition(".")[0]
+        if package not in _INSTALL_HINTS:
             raise
-        message = _INSTALL_HINTS[error.name]
+        message = _INSTALL_HINTS[package]
     except KeyboardInterrupt:
         return 130
     print(f"connnet {args.command}: error: {message}", file=sys.stderr)

@@ -65,22 +65,26 @@ class _LocalYaml(CfgNode):
     def _open_cfg(cls, filename: str) -> BytesIO:
         # Given bytes, PyYAML reads a byte order mark itself, whatever the locale.
         content = Path(filename).read_bytes()
-        document = yaml.compose(content, Loader=yaml.SafeLoader)
-        if not isinstance(document, yaml.MappingNode):
-            raise ValueError("it holds no KEY: VALUE lines")
-        _refuse_repeated_keys(document)
+        with _blaming(filename):
+            document = yaml.compose(content, Loader=yaml.SafeLoader)
+            if not isinstance(document, yaml.MappingNode):
+                raise ValueError("it holds no KEY: VALUE lines")
+            _check_entries(document)
         return BytesIO(content)
 
 
-def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
-    """PyYAML would silently drop all but the last of two SOLVER sections."""
+def _check_entries(mapping: yaml.MappingNode) -> None:
+    """PyYAML keeps only the last of two SOLVER sections, and yacs takes None for any key."""
     seen = set()
     for key, value in mapping.value:
-        if key.value in seen:
-            raise ValueError(f"{key.value} stands a second time on line {key.start_mark.line + 1}")
-        seen.add(key.value)
+        name, line = str(key.value), key.start_mark.line + 1
+        if name in seen:
+            raise ValueError(f"{name} stands a second time on line {line}")
+        if value.tag.endswith(":null") and not value.value:
+            raise ValueError(f"{name} has no value on line {line}")
+        seen.add(name)
         if isinstance(value, yaml.MappingNode):
-            _refuse_repeated_keys(value)
+            _check_entries(value)
 
 
 def _read_values(path: Path) -> dict[str, Any]:
@@ -92,5 +96,9 @@ def _read_values(path: Path) -> dict[str, Any]:
 def _blaming(source: str) -> Iterator[None]:
     try:
         yield
-    except (yaml.YAMLError, AssertionError, KeyError, ValueError) as error:
+    except UserError:
+        raise  # it names one of the files that `source` inherits from
+    except RecursionError:
+        raise UserError(f"{source}: its _BASE_ files inherit from each other") from None
+    except (yaml.YAMLError, AssertionError, KeyError, ValueError, OSError) as error:
         raise UserError(f"{source}: {error}") from error

@@ -33,12 +33,14 @@ def saliency_of(output: dict[str, Any]) -> torch.Tensor:
 
 
 class _Evaluator(DatasetEvaluator):
-    def __init__(self, dataset_names: str | Sequence[str], output_dir: Path | None = None) -> None:
+    def __init__(
+        self, dataset_names: str | Sequence[str], output_dir: str | Path | None = None
+    ) -> None:
         """Several converted datasets are scored as one. Predictions are kept in `output_dir`."""
         names = [dataset_names] if isinstance(dataset_names, str) else dataset_names
         self.datasets = [load_dataset(name) for name in names]
         self.records = {r["file_name"]: r for dataset in self.datasets for r in dataset.records}
-        self.output_dir = output_dir
+        self.output_dir = Path(output_dir) if output_dir else None
         self._by_image: dict[str, Any] = {}
 
     def reset(self) -> None:
@@ -70,7 +72,9 @@ class _Evaluator(DatasetEvaluator):
 class SaliencyEvaluator(_Evaluator):
     """Max F, precision, recall, F, MAE and boundary F, under "saliency"."""
 
-    def __init__(self, dataset_names: str | Sequence[str], output_dir: Path | None = None) -> None:
+    def __init__(
+        self, dataset_names: str | Sequence[str], output_dir: str | Path | None = None
+    ) -> None:
         super().__init__(dataset_names, output_dir)
         names = png_names(relative_names(list(self.records)))
         self._map_names = dict(zip(self.records, names, strict=True))
@@ -93,7 +97,7 @@ class InstanceEvaluator(_Evaluator):
     def __init__(
         self,
         dataset_names: str | Sequence[str],
-        output_dir: Path | None = None,
+        output_dir: str | Path | None = None,
         *,
         class_agnostic: bool = False,
     ) -> None:

@@ -16,7 +16,12 @@ from timm.models import load_state_dict
 from torch import Tensor, nn
 
 from conn_mask_rcnn.checkpoints.header import read_header
-from conn_mask_rcnn.checkpoints.weights import check_encoder, load_state, read_state
+from conn_mask_rcnn.checkpoints.weights import (
+    check_encoder,
+    encoder_fingerprint,
+    load_state,
+    read_state,
+)
 from conn_mask_rcnn.checkpoints.zoo import find_weights
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.pretrained import pretrained_file
@@ -57,9 +62,15 @@ def initialize_model(cfg: CfgNode, *, strict: bool) -> tuple[nn.Module, list[str
         return model, []
 
     holder, source = weight_holder(model), cfg.MODEL.WEIGHTS
-    training_sets, whole = [], True
+    training_sets, whole = [], not encoder_fingerprint(cfg)
     if source.endswith((".pkl", ".pth")):
         state = _read_detectron2_file(source, holder, allow_pickle=cfg.MODEL.ALLOW_PICKLE)
+        logger.warning(
+            "%s carries no config. Make sure that %s are as it was trained: most of Detectron2's "
+            "zoo has its defaults for them, which are not this project's",
+            source,
+            ", ".join(_RCNN_BINDING_KEYS),
+        )
     else:
         path = find_weights(source)
         header = read_header(path)
@@ -67,7 +78,7 @@ def initialize_model(cfg: CfgNode, *, strict: bool) -> tuple[nn.Module, list[str
         _check_keys(path, header.cfg(), cfg, keys)
         check_encoder(path, header, cfg)
         state = read_state(path)
-        training_sets, whole = header.training_sets, not header.encoder_fingerprint
+        training_sets = header.training_sets
     may_lack = () if strict else _names_outside_backbone(model)
     if lacking := load_state(holder, state, source, whole=whole, may_lack=may_lack):
         layers = sorted({".".join(name.split(".")[:3]) for name in lacking})
@@ -135,8 +146,10 @@ def _read_detectron2_file(
             f"{source}: it is empty, damaged, or holds more than tensors. For the last, if you "
             "trust it, set MODEL.ALLOW_PICKLE True"
         ) from error
+    if not isinstance(content, dict):
+        raise UserError(f"{source}: it holds a {type(content).__name__}, not named weights")
     is_caffe2 = is_pickle and "__author__" not in content
-    arrays = content.get("model", content.get("blobs", content))
+    arrays = content.get("model") or content.get("blobs") or content
     state = {
         name: torch.as_tensor(array)
         for name, array in arrays.items()
