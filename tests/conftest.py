@@ -1,13 +1,35 @@
+import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
+from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.data.scenes import write_scenes
 
+# Tiny models gain nothing from threads, and xdist's workers would fight over the cores.
+os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """A temporary folder that all of xdist's workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(shared_folder):
+    """Keeps ONNX exports out of the user's cache. Downloads from the hub are still reused."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(shared_folder / "cache"))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +59,22 @@ def scenes(scene_folder, monkeypatch):
     """Makes scenes_train, scenes_val and scenes_test known."""
     monkeypatch.setenv("DETECTRON2_DATASETS", str(scene_folder / "datasets"))
     return scene_folder
+
+
+@pytest.fixture
+def trained(scenes, shared_folder):
+    """Gives the final weights of a model in `tiny.RECIPES`, which has learnt scenes_train.
+
+    Each is trained once for the whole suite, so tests must leave its folder as it is.
+    """
+    from conn_mask_rcnn.training.run import train
+    from tests.tiny import recipe_config
+
+    def weights_of(kind):
+        folder = shared_folder / f"trained_{kind}"
+        with FileLock(f"{folder}.lock"):
+            if not (folder / "results.json").exists():
+                train(recipe_config(kind, folder), overwrite=True)
+        return folder / "model_final.safetensors"
+
+    return weights_of

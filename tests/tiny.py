@@ -1,5 +1,8 @@
 """Overrides that make any shipped config small enough for a test, with nothing to download."""
 
+import json
+from itertools import takewhile
+
 from conn_mask_rcnn.plugin import load_config
 
 COMMON = """
@@ -19,6 +22,18 @@ MODEL.RESNETS.DEPTH 50 MODEL.RESNETS.STEM_OUT_CHANNELS 8 MODEL.RESNETS.RES2_OUT_
 MODEL.RESNETS.WIDTH_PER_GROUP 4 MODEL.FPN.OUT_CHANNELS 16 MODEL.ROI_BOX_HEAD.FC_DIM 32
 MODEL.ROI_MASK_HEAD.CONV_DIM 16 MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE 16 INPUT.MIN_SIZE_TEST 64
 """
+OVERFIT = """
+DATASETS.TEST ('scenes_train',) SOLVER.BASE_LR 0.005 SOLVER.WARMUP_ITERS 5
+INPUT.RANDOM_FLIP none INPUT.AUGMENT.ZOOM (1.0,1.0) INPUT.AUGMENT.STRETCH 1.0
+INPUT.AUGMENT.ROTATION 0.0 INPUT.AUGMENT.COLOR 0.0 INPUT.AUGMENT.BLUR 0.0
+INPUT.AUGMENT.PASTE 0.0 INPUT.AUGMENT.EMPTY 0.0
+"""
+# The models of the `trained` fixture.
+RECIPES = {
+    "connnet": ("connnet_fpn", "SOLVER.MAX_ITER 120 SOLVER.BASE_LR 0.02 MODEL.CONNNET.DIM 64"),
+    "instances": ("zoo/instances", "SOLVER.MAX_ITER 120"),
+    "rcnn": ("demo/small_conn_mask_rcnn", "SOLVER.MAX_ITER 250 SOLVER.BASE_LR 0.01"),
+}
 
 
 def tiny_overrides(name):
@@ -34,3 +49,34 @@ def tiny_overrides(name):
 def tiny_config(name, output_dir="", *overrides):
     words = [*tiny_overrides(name), "OUTPUT_DIR", output_dir, *overrides]
     return load_config(name, [str(word) for word in words])
+
+
+def tiny_command(name, output_dir, *words):
+    """The arguments of `connnet train`. `words` are flags, and then KEY VALUE overrides."""
+    flags = list(takewhile(lambda word: str(word).startswith("--"), words))
+    overrides = [*tiny_overrides(name), "OUTPUT_DIR", output_dir, *words[len(flags) :]]
+    return [str(word) for word in ("train", "--config-file", name, *flags, *overrides)]
+
+
+def recipe_config(kind, output_dir):
+    name, overrides = RECIPES[kind]
+    return tiny_config(name, output_dir, *OVERFIT.split(), *overrides.split())
+
+
+def decoder_config(decoder):
+    """A ConnNet with this decoder, on the kind of encoder that it is for."""
+    name = "zoo/objects" if decoder == "detail" else "connnet_fpn"
+    return tiny_config(name, "", "MODEL.CONNNET.DECODER", decoder)
+
+
+def scores_of(folder, dataset="scenes_train"):
+    """All the scores of a run or an evaluation, in percent."""
+    tasks = json.loads((folder / "results.json").read_text())[dataset]
+    return {key: value for task in tasks.values() for key, value in task.items()}
+
+
+def flatten(node, prefix=""):
+    """A config as {"SOLVER.BASE_LR": value, ...}."""
+    if not isinstance(node, dict):
+        return {prefix[1:]: node}
+    return {k: v for key in node for k, v in flatten(node[key], f"{prefix}.{key}").items()}

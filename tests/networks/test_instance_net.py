@@ -1,0 +1,38 @@
+import pytest
+import torch
+
+from conn_mask_rcnn.networks.build import build_network
+from conn_mask_rcnn.networks.instance_net import rank_instances
+from conn_mask_rcnn.networks.proposals import pick_seeds
+from conn_mask_rcnn.networks.regions import box_iou
+from conn_mask_rcnn.networks.structures import UNOWNED, Batch
+from tests.tiny import scores_of, tiny_config
+
+
+def test_it_overfits_a_few_images(trained):
+    scores = scores_of(trained("instances").parent)
+    assert scores["map_r_50"] > 80 and scores["max_f"] > 90
+
+
+@pytest.mark.parametrize("label", [0, 1, UNOWNED], ids=["empty", "filled", "crowd"])
+def test_every_parameter_gets_a_finite_gradient_whatever_the_labels(label):
+    network = build_network(tiny_config("zoo/instances"))
+    labels = torch.full((2, 64, 64), label, dtype=torch.uint8)
+    batch = Batch(255 * torch.rand(2, 3, 64, 64), labels, None, torch.tensor([True, False]))
+    sum(network.losses(batch).values()).backward()
+    # Distributed training also needs that no parameter is left out.
+    assert all(p.grad.isfinite().all() for p in network.parameters() if p.requires_grad)
+
+
+def test_a_repeated_mask_drops_below_a_weaker_but_new_one():
+    masks = torch.full((1, 3, 16, 16), -5.0)
+    masks[0, :2, :8] = masks[0, 2, 8:] = 5
+    scores, order = rank_instances(masks, torch.tensor([[0.8, 0.9, 0.3]]))
+    assert order.tolist() == [[1, 2, 0]]
+    assert scores[0, :2].tolist() == pytest.approx([0.9, 0.3])
+
+
+def test_seeds_pass_over_cells_of_an_object_that_has_one():
+    boxes = torch.tensor([[[0, 0, 0.5, 0.5], [0, 0, 0.5, 0.48], [0.6, 0.6, 1, 1]]])
+    overlaps = box_iou(boxes[:, :, None], boxes[:, None])
+    assert pick_seeds(torch.tensor([[0.9, 0.8, 0.3]]), overlaps, 2).tolist() == [[0, 2]]

@@ -1,0 +1,24 @@
+import torch
+from torch import nn
+
+from conn_mask_rcnn.networks.lora import add_lora, merge_lora
+
+
+def test_updates_start_at_zero_train_alone_and_merge_into_plain_layers():
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.Linear(9, 7), nn.Tanh(), nn.Linear(7, 5)), torch.randn(16, 9)
+    before, original = model(x), {name: t.clone() for name, t in model.state_dict().items()}
+    add_lora(model, rank=2)
+    assert torch.equal(model(x), before)
+    assert sum(p.numel() for p in model.parameters() if p.requires_grad) == 2 * (9 + 7 + 7 + 5)
+
+    model(x).square().sum().backward()
+    torch.optim.SGD(model.parameters(), lr=0.1).step()
+    adapted = model(x)
+    assert not torch.allclose(adapted, before)
+
+    merge_lora(model)
+    torch.testing.assert_close(model(x), adapted)
+    assert model.state_dict().keys() == original.keys()
+    assert torch.equal(model[0].bias, original["0.bias"])
+    assert torch.linalg.matrix_rank(model[0].weight - original["0.weight"], atol=1e-5) == 2

@@ -1,0 +1,30 @@
+import pytest
+import torch
+from torch import nn
+
+from conn_mask_rcnn.networks.pipeline import Pipeline, Sizing
+from conn_mask_rcnn.networks.structures import Logits
+
+
+@pytest.mark.parametrize(
+    ("sizing", "photo", "seen"),
+    [
+        (Sizing(224, 0, 400), (30, 5000), (224, 224)),
+        (Sizing(0, 0, 400), (301, 399), (301, 399)),
+        (Sizing(0, 0, 400), (3000, 4000), (300, 400)),
+        (Sizing(0, 0, 400), (1, 10_000), (1, 400)),
+        (Sizing(0, 300, 500), (30, 40), (300, 400)),
+        (Sizing(0, 300, 500), (100, 30), (500, 150)),
+    ],
+)
+def test_the_size_at_which_a_photo_is_seen(sizing, photo, seen):
+    assert sizing(*photo) == seen
+
+
+def test_a_contested_pixel_goes_to_the_surer_instance_and_a_weak_one_gets_none():
+    claims = torch.full((1, 4, 4, 10), -9.0)
+    claims[0, 0, :, :6], claims[0, 1, :, 4:8], claims[0, 3] = 2, 5, 9
+    logits = Logits(claims[:, :1], claims, torch.tensor([[0.9, 0.8, 0.7, 0.1]]))
+    photos = torch.zeros(1, 3, 4, 10)
+    owners = Pipeline(nn.Identity(), Sizing(0, 0, 99)).owners(logits, photos, photos, 0.5, 0.4)
+    assert owners[0].tolist() == 4 * [[1, 1, 1, 1, 2, 2, 2, 2, 0, 0]]

@@ -1,0 +1,43 @@
+import pytest
+import torch
+from detectron2.utils.events import EventStorage
+
+from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.networks.build import build_network
+from conn_mask_rcnn.plugin.initialization import initialize_model
+from conn_mask_rcnn.training.augmentation import Augmentation
+from conn_mask_rcnn.training.run import settle_config
+from conn_mask_rcnn.training.samples import Canvases
+from conn_mask_rcnn.training.trainer import Trainer
+from tests.tiny import tiny_config
+
+
+def trainer_and_batch(name):
+    cfg = settle_config(tiny_config(name))
+    model, _ = initialize_model(cfg, strict=False)
+    trainer = Trainer(cfg, model, [load_dataset("scenes_train")], [])
+    return trainer, next(trainer.batches())
+
+
+@pytest.mark.parametrize("name", ["connnet_fpn", "zoo/objects", "zoo/instances"])
+def test_no_operation_depends_on_a_value_so_a_cuda_graph_can_replay_the_step(name, scenes):
+    # Tensors on the meta device have no values, so any such operation raises.
+    cfg = tiny_config(name, "", "INPUT.AUGMENT.PASTE", 0.5, "INPUT.AUGMENT.EMPTY", 0.5)
+    canvases = Canvases(*(field.to("meta") for field in trainer_and_batch(name)[1]))
+    network = build_network(cfg).to("meta")
+    batch = Augmentation.from_config(cfg)(canvases)
+    sum(network.losses(batch).values()).backward()
+    assert all(p.grad.is_meta for p in network.parameters() if p.requires_grad)
+    assert network.eval()(batch.images).saliency.shape == (4, 1, 64, 64)
+
+
+@pytest.mark.parametrize(
+    "name", ["connnet_fpn", "zoo/instances", "conn_mask_rcnn", "fcn_vs_rcnn/mask_rcnn_c4_r50"]
+)
+def test_a_batch_without_any_object_trains(name, scenes):
+    trainer, canvases = trainer_and_batch(name)
+    canvases.pixels[..., 3] = 0
+    with EventStorage():
+        losses = trainer.step(0, canvases)
+    assert 0 < sum(losses.values()) < torch.inf
+    assert all(p.grad.isfinite().all() for p in trainer.step.solver.parameters)
