@@ -8,8 +8,10 @@ MODEL:
   # Salient objects are too large for the finest level to propose.
   RPN: {IN_FEATURES: [p3, p4, p5, p6]}
   ROI_HEADS: {NAME: StandardROIHeads, IN_FEATURES: [p2, p3, p4, p5]}
-  ROI_BOX_HEAD: {NAME: FastRCNNConvFCHead, NUM_FC: 2, POOLER_RESOLUTION: 7}
-  ROI_MASK_HEAD: {NAME: MaskRCNNConvUpsampleHead, NUM_CONV: 4, POOLER_RESOLUTION: 14}
+  # A fixed number of samples in each bin: the adaptive default is a third of a CPU's step.
+  ROI_BOX_HEAD: {NAME: FastRCNNConvFCHead, NUM_FC: 2, POOLER_RESOLUTION: 7, POOLER_SAMPLING_RATIO: 2}
+  ROI_MASK_HEAD:
+    {NAME: MaskRCNNConvUpsampleHead, NUM_CONV: 4, POOLER_RESOLUTION: 14, POOLER_SAMPLING_RATIO: 1}
 DATASETS:
   TRAIN: ("ilso_train",)
   TEST: ("ilso_test",)

@@ -11,8 +11,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.encoder import Encoder
-from conn_mask_rcnn.networks.layers import ASPP, bilinear_deconv, conv_block, deconv_block, resize
+from conn_mask_rcnn.networks.layers import (
+    ASPP,
+    NonLocalBlock,
+    bilinear_deconv,
+    conv_block,
+    deconv_block,
+    resize,
+)
 
 
 class Decoder(nn.Module):
@@ -95,6 +103,11 @@ class DeepLabDecoder(Decoder):
 
     def __init__(self, encoder: Encoder, dim: int, links: int) -> None:
         super().__init__()
+        if any(isinstance(block, NonLocalBlock) for block in encoder.after_stage[:-1]):
+            raise UserError(
+                "DeepLab reads only the last stage, and this encoder takes a non-local block only "
+                "beside a stage: set MODEL.CONNNET.NON_LOCAL_STAGE to res5 or ''"
+            )
         self.aspp = ASPP(encoder.channels[-1], dim, links)
         self.upsample = _deconvolutions(links, encoder.strides[-1])
 
@@ -128,6 +141,8 @@ class DetailDecoder(Decoder):
 
     def __init__(self, encoder: Encoder, dim: int, links: int) -> None:
         super().__init__()
+        if len(set(encoder.strides)) > 1:
+            raise UserError("the detail decoder needs an encoder of one stride, such as a ViT")
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in encoder.channels)
         self.reduce = nn.Linear(sum(encoder.channels), dim)
         self.coarse = nn.Sequential(

@@ -20,8 +20,8 @@ def fold_constants(network: nn.Module) -> None:
                     module[index] = fuse_conv_bn_eval(conv, norm, transpose=is_transposed)
                     module[index + 1] = nn.Identity()
         elif type(module) is Block and isinstance(module.ls1, LayerScale):
-            for linear, scale in ((module.attn.proj, module.ls1), (module.mlp.fc2, module.ls2)):
-                linear.weight *= scale.gamma.unsqueeze(1)
-                if linear.bias is not None:
-                    linear.bias *= scale.gamma
-            module.ls1 = module.ls2 = nn.Identity()
+            for linear, scale in (("attn.proj", "ls1"), ("mlp.fc2", "ls2")):
+                gamma = module.get_parameter(f"{scale}.gamma")
+                for parameter in module.get_submodule(linear).parameters():
+                    parameter.transpose(0, -1).mul_(gamma)
+                setattr(module, scale, nn.Identity())

@@ -25,17 +25,17 @@ class TrainingStep:
         on_gpu = torch.device(cfg.MODEL.DEVICE).type == "cuda"
         self._cfg = cfg
         self._is_static = isinstance(model, NetworkModel)
-        self.mixed_precision = (
-            on_gpu and cfg.SOLVER.AMP.ENABLED and torch.cuda.is_bf16_supported(False)
-        )
-        if on_gpu and self._is_static:
+        self.mixed_precision = cfg.SOLVER.AMP.ENABLED and _has_bfloat16(on_gpu)
+        if self._is_static or not on_gpu:
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.solver = Solver(cfg, model)
         self.augmentation = Augmentation.from_config(cfg)
         self._forward: Callable[[Any], dict[str, Tensor]] = model
         self._run: Callable[..., dict[str, Tensor]] = self._train_on
         if comm.get_world_size() > 1:
-            self._forward = DistributedDataParallel(model, broadcast_buffers=False)
+            self._forward = DistributedDataParallel(
+                model, broadcast_buffers=False, find_unused_parameters=not self._is_static
+            )
         elif on_gpu and self._is_static:
             self._run = Replay(self._train_on, warmup_calls=3)
         if on_gpu and self._is_static and cfg.SOLVER.COMPILE:
@@ -57,3 +57,10 @@ class TrainingStep:
             losses = self._forward(inputs)
         self.solver.update(torch.stack(list(losses.values())).sum())
         return {name: loss.detach() for name, loss in losses.items()}
+
+
+def _has_bfloat16(on_gpu: bool) -> bool:
+    """Whether the processor has instructions for it. Emulated, it is slower than float32."""
+    if on_gpu:
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
