@@ -1,6 +1,8 @@
 """Writing a model's weights in one step, and loading them strictly."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -9,6 +11,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from conn_mask_rcnn.checkpoints.header import Header, read_header
+from conn_mask_rcnn.config import merge_overrides
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.networks.build import NETWORKS, Network, build_network
@@ -121,14 +124,17 @@ def load_network(path: Path, cfg: CfgNode) -> Network:
     return network.eval().requires_grad_(False)
 
 
-def shrink_weights(source: Path, target: Path) -> None:
-    """Copy a weights file in float16 and without a trainer's state, as the zoo's are stored."""
+def shrink_weights(source: Path, target: Path, overrides: Sequence[str] = ()) -> None:
+    """Copy a weights file in float16 and without a trainer's state, as the zoo's are stored.
+
+    `overrides` are KEY VALUE pairs for the config that the copy carries.
+    """
     header = read_header(source)
+    cfg = header.cfg()
+    merge_overrides(cfg, overrides)
     largest = torch.finfo(torch.float16).max
     state = {
         name: t.half() if t.is_floating_point() and t.dim() > 1 and t.abs().max() < largest else t
         for name, t in read_state(source).items()
     }
-    write_weights(
-        target, state, Header(header.config, header.training_sets, header.encoder_fingerprint)
-    )
+    write_weights(target, state, replace(header, config=json.loads(json.dumps(cfg)), progress={}))

@@ -49,9 +49,9 @@ DEFAULTS: dict[str, Any] = {
             "DIM": 192,
             "DEPTH": 2,
             # The predictor's default: instances that score less are left out.
-            "SCORE_THRESHOLD": 0.4,
+            "SCORE_THRESHOLD": 0.3,
         },
-        # Run the encoder's linear layers in 8-bit integers when predicting on a CPU.
+        # Run a transformer's linear layers in 8-bit integers when predicting on a CPU.
         "INT8": False,
         # Let MODEL.WEIGHTS be a pickle (Detectron2's own .pkl files). Opening one can run code.
         "ALLOW_PICKLE": False,

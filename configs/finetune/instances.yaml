@@ -1,0 +1,3 @@
+_BASE_: [../zoo/instances.yaml, ../base/finetune.yaml]
+MODEL: {WEIGHTS: instances}
+OUTPUT_DIR: output/finetune/instances

@@ -1,0 +1,3 @@
+_BASE_: [../zoo/objects.yaml, ../base/finetune.yaml]
+MODEL: {WEIGHTS: objects}
+OUTPUT_DIR: output/finetune/objects

@@ -1,0 +1,86 @@
+"""The shipped weights, on real photos."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from skimage import data
+
+from conn_mask_rcnn import Predictor
+from conn_mask_rcnn.checkpoints.header import read_header
+from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES, find_weights
+from conn_mask_rcnn.config import get_config
+from conn_mask_rcnn.data.masks import read_binary_mask
+from conn_mask_rcnn.inference.model import Model
+from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
+from conn_mask_rcnn.networks.folding import fold_constants
+
+
+@cache
+def eager(name):
+    return Predictor(name, device="cpu", eager=True)
+
+
+def iou(a, b):
+    return (a & b).sum() / (a | b).sum()
+
+
+@pytest.mark.parametrize("name", ZOO_NAMES)
+def test_a_zoo_file_is_small_and_agrees_with_its_yaml(name):
+    header = read_header(find_weights(name))
+    assert find_weights(name).stat().st_size < 15e6
+    assert set(header.training_sets) <= {"duts_train@not1of20", "si_train"}
+    for section in ("ENCODER", "CONNNET", "CONNECTIVITY"):
+        assert header.cfg().MODEL[section] == get_config(f"zoo/{name}").MODEL[section]
+
+
+@pytest.mark.parametrize("name", ZOO_NAMES)
+def test_the_astronaut_is_salient_and_textures_are_not(name):
+    mask = eager(name)(data.astronaut()).mask
+    assert mask[100:150, 190:260].all()  # her face
+    assert not mask[:60, :60].any()  # the flag
+    for texture in (data.brick(), data.grass(), np.full((90, 120), 200, np.uint8)):
+        assert not eager(name)(np.dstack([texture] * 3)).mask.any()
+
+
+def test_two_cats_are_two_instances():
+    cat = data.chelsea()[::2, ::2]
+    photo = np.full((300, 520, 3), 235, np.uint8)
+    photo[70:220, 20:246], photo[70:220, 274:500] = cat, cat[:, ::-1]
+    found = eager("instances")(photo)
+    assert sorted(found.boxes[:, 0] > 260) == [False, True]
+    assert found.masks.sum(0).max() == 1
+
+
+def test_the_int8_export_finds_the_instances_of_eager_pytorch():
+    fast = Predictor("instances", device="cpu")
+    for photo in (data.astronaut(), data.chelsea()):
+        ours, exact = fast(photo), eager("instances")(photo)
+        assert np.abs(ours.saliency - exact.saliency).mean() < 0.02
+        assert iou(ours.masks[0], exact.masks[0]) > 0.95
+
+
+def test_the_float16_network_of_a_gpu_finds_the_instances_of_float32():
+    pipeline = Model.find("instances").build_pipeline()
+    small = pipeline.shrink(torch.tensor(data.astronaut()).permute(2, 0, 1)[None].float())
+    exact = pipeline.network(small)
+    fold_constants(pipeline.network)
+    half = pipeline.network.half()(small)
+    assert {field.dtype for field in half} == {torch.float32}
+    assert abs(half.scores[0, 0] - exact.scores[0, 0]) < 0.01
+    assert iou(half.instances[0, 0] > 0, exact.instances[0, 0] > 0) > 0.99
+
+
+def test_the_fast_path_keeps_max_f_on_ecssd(real_data):
+    photos = sorted((real_data / "ECSSD").rglob("*.jpg"))[:50]
+    masks = {path.stem: path for path in (real_data / "ECSSD").rglob("*.png")}
+    truths = [read_binary_mask(masks[photo.stem]) for photo in photos]
+
+    def max_f(predictor):
+        maps = (np.rint(found.saliency * 255).astype(np.uint8) for found in predictor(photos))
+        return summarize_maps(map(score_map, maps, truths)).scores["max_f"]
+
+    fast = max_f(Predictor("objects-fast", device="cpu"))
+    assert fast > 0.94
+    assert fast == pytest.approx(max_f(eager("objects-fast")), abs=0.002)
