@@ -1,5 +1,5 @@
-# The data and the step schedule of Krinski et al. They train for 100,000 iterations, and also
-# divide the rate by 10 after a half and after three quarters of them.
+# The data and the step schedule of the FCN against Mask R-CNN paper. It trains for 100,000
+# iterations, and also divides the rate by 10 after a half and after three quarters of them.
 DATASETS:
   TRAIN: ("msra10k_all",)
   VAL: ()

@@ -62,7 +62,7 @@ class ConnectivityMaskHead(MaskRCNNConvUpsampleHead):
 
 @ROI_MASK_HEAD_REGISTRY.register()
 class UpsampleConvMaskHead(BaseMaskRCNNHead):
-    """The binary branch of Krinski et al.: an upsampling, then NUM_CONV + 1 convolutions."""
+    """The FCN against Mask R-CNN paper's branch: an upsampling, then NUM_CONV + 1 convolutions."""
 
     @configurable
     def __init__(self, *, in_channels: int, dim: int, convs: int, **options: Any) -> None:
