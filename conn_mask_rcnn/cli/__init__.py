@@ -25,8 +25,8 @@ COMMANDS = {
 }
 
 _INSTALL_HINTS = {
-    "detectron2": "this needs Detectron2: run `make env`, or "
-    "`conda install -c conda-forge detectron2`",
+    "detectron2": "this needs Detectron2: run `make env` in a clone and use .conda/bin/connnet, "
+    "or `conda install -c conda-forge detectron2`",
     "py_sod_metrics": "this needs PySODMetrics: run `pip install pysodmetrics`",
     "skimage": "this needs scikit-image: run `pip install scikit-image`",
 }

@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recursive", "-r", action="store_true", help="look in subfolders too")
     add_model_options(parser)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    parser.add_argument("--tta", action="store_true", help="average over a flip and several scales")
+    parser.add_argument(
+        "--tta", action="store_true", help="average over a flip, and scales where the model can"
+    )
     parser.add_argument("--eager", action="store_true", help="run plain float32 PyTorch")
 
 

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config-file",
         metavar="FILE",
         help="a YAML file, or the name of a shipped one such as connnet_fpn "
-        "(default: the config inside MODEL.WEIGHTS)",
+        "(default: the config inside MODEL.WEIGHTS, or with --resume that of OUTPUT_DIR)",
     )
     parser.add_argument("--eval-only", action="store_true", help="only score MODEL.WEIGHTS")
     earlier = parser.add_mutually_exclusive_group()
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.training import processes
     from conn_mask_rcnn.training.run import evaluate, train
 
-    cfg = _read_config(args.config_file, args.opts)
+    cfg = _read_config(args.config_file, args.opts, resume=args.resume)
     if args.num_gpus * args.num_machines > 1 and not processes.is_launched():
         return processes.launch(
             args.command_line, args.num_gpus, args.num_machines, args.machine_rank, args.dist_url
@@ -42,15 +42,18 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read_config(config_file: str | None, overrides: list[str]) -> Any:
+def _read_config(config_file: str | None, overrides: list[str], *, resume: bool) -> Any:
     from conn_mask_rcnn.checkpoints.header import read_header
     from conn_mask_rcnn.checkpoints.zoo import find_weights
     from conn_mask_rcnn.config import merge_overrides
     from conn_mask_rcnn.plugin.configuration import load_config, restore_config
 
+    given = dict(zip(overrides[::2], overrides[1::2], strict=False))
+    if not config_file and resume and "OUTPUT_DIR" in given:
+        config_file = f"{given['OUTPUT_DIR']}/config.yaml"
     if config_file:
         return load_config(config_file, overrides)
-    weights = dict(zip(overrides[::2], overrides[1::2], strict=False)).get("MODEL.WEIGHTS")
+    weights = given.get("MODEL.WEIGHTS")
     if not weights:
         raise UserError("give --config-file, or MODEL.WEIGHTS to use the config inside it")
     cfg = restore_config(read_header(find_weights(weights)).config)

@@ -14,6 +14,7 @@ from conn_mask_rcnn.config.defaults import add_connectivity_config
 from conn_mask_rcnn.errors import UserError
 
 _SHIPPED = Path(str(files("conn_mask_rcnn.configs")))
+_TYPE_HINT = """. Write a list of one name as "('name',)" with its comma, and a float as 1.0"""
 
 
 def list_configs() -> list[str]:
@@ -101,4 +102,5 @@ def _blaming(source: str) -> Iterator[None]:
     except RecursionError:
         raise UserError(f"{source}: its _BASE_ files inherit from each other") from None
     except (yaml.YAMLError, AssertionError, KeyError, ValueError, OSError) as error:
-        raise UserError(f"{source}: {error}") from error
+        hint = _TYPE_HINT if "Type mismatch" in str(error) else ""
+        raise UserError(f"{source}: {error}{hint}") from error

@@ -16,7 +16,17 @@ ImageSource = str | os.PathLike[str] | Image.Image | np.ndarray
 # Just below the size at which Pillow suspects a decompression bomb.
 MAX_PIXELS = 89_000_000
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif"})
-IMAGE_SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+# Pillow needs a plugin for HEIC. It is listed so that such photos are reported, not passed over.
+IMAGE_SUFFIXES = JPEG_SUFFIXES | {
+    ".heic",
+    ".png",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+}
 
 _BAND_PIXELS = 1 << 20
 # Pillow's plugins report a damaged file in all of these ways.
@@ -45,6 +55,17 @@ def read_grey(path: str | os.PathLike[str]) -> np.ndarray:
     """Return the brightness of an image, such as a saliency map: upright uint8 (H, W)."""
     with open_upright(path) as image:
         return to_array(image, "L")
+
+
+def read_alpha_and_profile(path: Path) -> tuple[np.ndarray | None, bytes | None]:
+    """What `read_image` leaves out: upright uint8 (H, W) alpha, and an RGB photo's ICC profile."""
+    with open_image(path) as image:
+        profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "P") else None
+        if not image.has_transparency_data:
+            return None, profile
+        ImageOps.exif_transpose(image, in_place=True)
+        rgba = image if image.mode == "RGBA" else image.convert("RGBA")
+        return np.asarray(rgba.getchannel("A")), profile
 
 
 @contextmanager

@@ -95,10 +95,18 @@ def _foreground(image: Image.Image, path: object) -> np.ndarray:
         return _threshold(to_array(image, "L") if brightness.max() > _MAX_ID_LEVEL else brightness)
     if image.mode == "P":
         return np.asarray(image) != _background_index(image)
+    _refuse_photo(brightness, path)
     codes = _instance_codes(image)
     values = _values_in_reading_order(codes)
     _refuse_white_background(codes, values, path)
     return brightness > (brightness.max() // 2 if _has_soft_edges(image, codes, values) else 0)
+
+
+def _refuse_photo(brightness: np.ndarray, path: object) -> None:
+    """A colour mask has a black background and flat colours. A photo has neither."""
+    roughness = cv2.morphologyEx(brightness, cv2.MORPH_GRADIENT, _WINDOW)
+    if np.mean(brightness < 16) < 0.1 and np.mean(roughness > 4) > 0.25:
+        raise UserError(f"{path}: this is a photo, not a mask. Are the two folders swapped?")
 
 
 def _refuse_white_background(codes: np.ndarray, values: np.ndarray, path: object) -> None:

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from conn_mask_rcnn.data.images import is_image_file, list_images
+from conn_mask_rcnn.data.images import is_image_file, list_images, read_alpha_and_profile
 from conn_mask_rcnn.data.masks import split_components
 from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.data.rle import encode_mask
@@ -103,7 +103,7 @@ class PredictionJob:
         self, photos: dict[Path, Path], targets: list[Path], fail: Callable[[UserError], None]
     ) -> Iterator[_Entry]:
         """One batch is written while the model works on the next."""
-        jobs = zip(range(1, len(photos) + 1), photos.values(), targets, strict=True)
+        jobs = zip(range(1, len(photos) + 1), photos, photos.values(), targets, strict=True)
         writing: list[Future[_Entry]] = []
         with (
             ThreadPoolExecutor(thread_count()) as pool,
@@ -121,12 +121,22 @@ class PredictionJob:
             yield from (future.result() for future in writing)
 
     def _save(
-        self, number: int, name: Path, target: Path, photo: np.ndarray, found: Prediction
+        self,
+        number: int,
+        source: Path,
+        name: Path,
+        target: Path,
+        photo: np.ndarray,
+        found: Prediction,
     ) -> _Entry:
         for kind in self.kinds:
             if kind in PICTURE_KINDS:
-                picture = draw(kind, photo, found, self.predictor.mask_threshold, self.background)
-                write_png(self.output / kind / target, picture)
+                shows_photo = kind in ("cutout", "overlay")
+                opacity, profile = read_alpha_and_profile(source) if shows_photo else (None, None)
+                picture = draw(
+                    kind, photo, found, self.predictor.mask_threshold, self.background, opacity
+                )
+                write_png(self.output / kind / target, picture, profile)
         height, width = found.mask.shape
         image = {"id": number, "file_name": name.as_posix(), "height": height, "width": width}
         return image, self._results(found) if "instances" in self.kinds else []
@@ -157,14 +167,24 @@ def draw(
     found: Prediction,
     mask_threshold: float = 0.5,
     background: tuple[int, int, int] | None = None,
+    opacity: np.ndarray | None = None,
 ) -> np.ndarray:
-    """One of PICTURE_KINDS, as `write_png` takes it."""
+    """One of PICTURE_KINDS, as `write_png` takes it.
+
+    `opacity` is the photo's own uint8 (H, W) alpha. What it hides stays hidden.
+    """
     if kind == "map":
         return cv2.convertScaleAbs(found.saliency, alpha=255)
     if kind == "mask":
         return found.mask.view(np.uint8) * 255
     if kind == "cutout":
-        return cutout(photo, _alpha(found.saliency, mask_threshold), background)
+        alpha = _alpha(found.saliency, mask_threshold)
+        if opacity is not None:
+            alpha *= opacity
+            alpha /= 255
+        return cutout(photo, alpha, background)
+    if opacity is not None:
+        photo = cutout(photo, opacity / np.float32(255), (255, 255, 255))
     return overlay(photo, found.mask[None] if found.masks is None else found.masks, found.scores)
 
 

@@ -43,10 +43,9 @@ class Model:
     def thresholds(self, mask: float, score: float | None) -> tuple[float, float]:
         """The two, checked, with the model's own score threshold in place of None."""
         score = self.cfg.MODEL.INSTANCES.SCORE_THRESHOLD if score is None else score
-        if not (0 <= mask <= 1 and 0 <= score <= 1):
-            raise UserError(
-                f"thresholds go from 0 to 1: got {mask} for masks and {score} for scores"
-            )
+        for name, threshold in (("mask", mask), ("score", score)):
+            if not 0 <= threshold <= 1:
+                raise UserError(f"the {name} threshold is {threshold}: thresholds go from 0 to 1")
         return mask, score
 
     def build_pipeline(self) -> "Pipeline":

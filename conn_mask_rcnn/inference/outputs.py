@@ -12,6 +12,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from conn_mask_rcnn.files import atomic_path, write_atomically
 from conn_mask_rcnn.metrics.results import IMAGE_LIST
@@ -44,8 +45,12 @@ def png_names(names: Sequence[Path]) -> list[Path]:
     return chosen
 
 
-def write_png(path: Path, pixels: np.ndarray) -> None:
+def write_png(path: Path, pixels: np.ndarray, icc_profile: bytes | None = None) -> None:
     """Write uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4)."""
+    if icc_profile:  # OpenCV is faster, but cannot embed one
+        with atomic_path(path, durable=False) as scratch:
+            Image.fromarray(pixels).save(scratch, "PNG", compress_level=1, icc_profile=icc_profile)
+        return
     if pixels.ndim == 3:
         pixels = cv2.cvtColor(pixels, _TO_OPENCV_ORDER[pixels.shape[2]])
     write_atomically(path, cv2.imencode(".png", pixels)[1].tobytes(), durable=False)

@@ -1,5 +1,6 @@
 """A whole run, from a config to its scores."""
 
+import hashlib
 import json
 import logging
 import secrets
@@ -59,7 +60,10 @@ def train(cfg: CfgNode, *, resume: bool = False, overwrite: bool = False) -> Res
     with folder.claim(resume=resume, overwrite=overwrite) if is_main else nullcontext():
         comm.synchronize()
         with _logging_to(folder.path):
-            trainer = _build_trainer(cfg, datasets, folder.last_checkpoint() if resume else None)
+            checkpoint = folder.last_checkpoint() if resume else None
+            if resume and not checkpoint:
+                logger.info("%s has no checkpoint to resume, so this starts afresh", folder.path)
+            trainer = _build_trainer(cfg, datasets, checkpoint)
             if is_main:
                 if overwrite:  # only now, so that a mistake in the config costs no earlier run
                     folder.clear()
@@ -84,10 +88,14 @@ def evaluate(cfg: CfgNode, *, resume: bool = False) -> Results:
     if not _load_datasets(cfg, "TEST"):
         raise UserError("there is nothing to evaluate on: set DATASETS.TEST")
     model, _ = initialize_model(cfg, strict=True)
-    suffix = "_tta" if cfg.TEST.AUG.ENABLED else ""
-    folder = Path(cfg.OUTPUT_DIR) / f"eval_{Path(cfg.MODEL.WEIGHTS).stem}{suffix}"
+    # Every run has a model_final, so the name alone would let one model's scores replace another's.
+    settings = hashlib.sha256(cfg.dump().encode()).hexdigest()[:8]
+    folder = Path(cfg.OUTPUT_DIR) / f"eval_{Path(cfg.MODEL.WEIGHTS).stem}_{settings}"
     with _logging_to(folder):
         _log_device(cfg)
+        logger.info("Scoring %s, into %s", cfg.MODEL.WEIGHTS, folder)
+        if comm.is_main_process():
+            write_atomically(folder / "config.yaml", cfg.dump())
         return _test(cfg, model, folder)
 
 

@@ -1,5 +1,6 @@
 """The training loop, with its validation and checkpoints."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Iterator
@@ -60,6 +61,7 @@ class Trainer:
             )
         sizes = [len(dataset.records) for dataset in datasets]
         self.order = Order(sizes, cfg.DATASETS.TRAIN_SHARES, batch_size, cfg.SEED)
+        self.data_digest = _digest(datasets)
         self.folder = RunFolder(cfg.OUTPUT_DIR)
         self.step = TrainingStep(cfg, model)
         self.start = 0
@@ -75,6 +77,11 @@ class Trainer:
         """Take up the rest of the state of the checkpoint whose weights the model holds."""
         progress = read_header(checkpoint).progress
         self.start, self.best_score = progress["steps"], progress["best_score"]
+        if progress["data"] != self.data_digest:
+            raise UserError(
+                f"{checkpoint} was trained on other images or labels than "
+                f"{' and '.join(self.cfg.DATASETS.TRAIN)} now has: it has been converted anew"
+            )
         if self.start > self.stop:
             raise UserError(f"{checkpoint} is past the {self.stop} iterations that are asked for")
         self.step.solver.load_state(read_optimizer_state(checkpoint))
@@ -154,9 +161,16 @@ class Trainer:
         state = stored_state(weight_holder(self.model), whole=not self.header.encoder_fingerprint)
         if not all(tensor.isfinite().all() for tensor in state.values()):
             raise divergence_error(self.cfg, step)
-        progress = {"steps": step + 1, "best_score": self.best_score}
+        progress = {"steps": step + 1, "best_score": self.best_score, "data": self.data_digest}
         header = self.header if optimizer_state is None else replace(self.header, progress=progress)
         write_weights(path, state, header, optimizer_state)
+
+
+def _digest(datasets: list[Dataset]) -> str:
+    """Of the photos' names and their labels, wherever the folders now lie."""
+    records = (record for dataset in datasets for record in dataset.records)
+    content = [(Path(record["file_name"]).name, record["annotations"]) for record in records]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _make_samples(cfg: CfgNode, model: nn.Module, datasets: list[Dataset]) -> list[Sample]:

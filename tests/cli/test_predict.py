@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.cli import main
@@ -184,3 +184,22 @@ def test_predict_then_evaluate_gives_about_the_trainers_scores(predict, trained,
     scores, expected = listed("maps.json") | listed("i.json"), scores_of(trained(kind).parent)
     for key in ("f", "map_r_50"):
         assert 100 * scores[key] == pytest.approx(expected[key], abs=5)
+
+
+def test_a_cutout_keeps_the_colour_profile_and_what_the_photos_own_alpha_hides(predict):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    photo = generate_scene(0, 64, 64)[0]
+    opacity = np.tile(np.uint8([0, 255]), (64, 32))
+    Image.fromarray(np.dstack([photo, opacity])).save("a.png", icc_profile=profile)
+    assert predict("a.png", "--save", "cutout") == 0
+    cut = pixels("out/cutout/a.png")
+    assert not cut[:, ::2].any()
+    assert cut[:, 1::2, 3].max() > 128
+    assert Image.open("out/cutout/a.png").info["icc_profile"] == profile
+
+
+def test_a_heic_photo_is_reported_and_not_passed_over(predict, capsys):
+    add_photos("photos/a.png")
+    Path("photos/IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    assert predict("photos") == 1
+    assert "IMG_1.HEIC" in capsys.readouterr().err

@@ -35,7 +35,7 @@ def test_a_run_reports_to_the_console_to_json_and_to_tensorboard(scenes, tmp_pat
 
     best = ["MODEL.WEIGHTS", str(tmp_path / "model_best.safetensors"), "OUTPUT_DIR", str(tmp_path)]
     assert main(["train", "--eval-only", *best, "DATASETS.TEST", "('scenes_val',)"]) == 0
-    again = scores_of(tmp_path / "eval_model_best", "scenes_val")["max_f"]
+    again = scores_of(*tmp_path.glob("eval_model_best_*"), "scenes_val")["max_f"]
     assert again == pytest.approx(max(line["val/max_f"] for line in lines))
 
 
@@ -43,14 +43,14 @@ def test_a_run_reports_to_the_console_to_json_and_to_tensorboard(scenes, tmp_pat
 def test_eval_only_repeats_the_figures_from_the_weights_alone(kind, trained, tmp_path):
     options = ["MODEL.WEIGHTS", str(trained(kind)), "OUTPUT_DIR", str(tmp_path)]
     assert main(["train", "--eval-only", *options]) == 0
-    assert scores_of(tmp_path / "eval_model_final") == scores_of(trained(kind).parent)
+    assert scores_of(*tmp_path.glob("eval_*")) == scores_of(trained(kind).parent)
 
 
 def test_eval_only_takes_the_last_checkpoint_or_tta_and_leaves_the_run_alone(finished):
     before = contents(finished)
     command = ["train", "--config-file", str(finished / "config.yaml"), "--eval-only", "--resume"]
     assert main([*command, "OUTPUT_DIR", str(finished), "TEST.AUG.ENABLED", "True"]) == 0
-    (folder,) = finished.glob("eval_model_0*_tta")
+    (folder,) = finished.glob("eval_model_0*")
     assert 85 < scores_of(folder)["max_f"] != scores_of(finished)["max_f"]
     assert before.items() <= contents(finished).items()
 
@@ -128,3 +128,25 @@ def test_an_rcnn_trains_on_binary_masks_and_is_scored_as_a_map(scenes, tmp_path,
     assert main(tiny_command("fcn_vs_rcnn/mask_rcnn_c4_r50", tmp_path, *settings.split())) == 0
     assert json.loads((tmp_path / "metrics.json").read_text())["loss_mask"] > 0
     assert list(json.loads((tmp_path / "results.json").read_text())["b_all@1of8"]) == ["saliency"]
+
+
+def test_two_models_scored_into_one_folder_keep_their_own_results(trained, tmp_path):
+    for kind in ("connnet", "instances"):
+        options = ["MODEL.WEIGHTS", str(trained(kind)), "OUTPUT_DIR", str(tmp_path)]
+        assert main(["train", "--eval-only", *options]) == 0
+    assert len(list(tmp_path.glob("eval_*/results.json"))) == 2
+
+
+def test_resume_needs_only_the_folder_and_notices_a_dataset_converted_anew(
+    scene_folder, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path / "datasets"))
+    folders = [str(scene_folder / name) for name in ("images", "masks")]
+    convert = ["convert", "instances", *folders, "--name", "scenes", "--split"]
+    resume = ["train", "--resume", "OUTPUT_DIR", str(tmp_path / "run"), "SOLVER.MAX_ITER"]
+    assert main([*convert, "0.5", "0", "0.5"]) == 0
+    assert main(tiny_command("connnet_fpn", tmp_path / "run")) == 0
+    assert main([*resume, "3"]) == 0
+    assert main([*convert, "0.75", "0", "0.25"]) == 0
+    assert main([*resume, "4"]) == 1
+    assert "other images or labels than scenes_train" in capsys.readouterr().err

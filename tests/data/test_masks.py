@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from skimage import data
 
 from conn_mask_rcnn.data.masks import read_binary_mask, read_instance_labels, split_components
 from conn_mask_rcnn.errors import UserError
@@ -130,3 +131,9 @@ def test_components_are_8_connected_and_large_enough():
     (part,) = split_components(diagonal | speck, 0.021)
     assert np.array_equal(part, diagonal)
     assert split_components(np.zeros((3, 3), bool), 0) == []
+
+
+def test_a_photo_is_not_taken_for_a_binary_mask(tmp_path):
+    save(tmp_path / "cat.jpg", data.chelsea())
+    with pytest.raises(UserError, match=r"cat\.jpg: this is a photo"):
+        read_binary_mask(tmp_path / "cat.jpg")

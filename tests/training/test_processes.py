@@ -23,7 +23,7 @@ def scores_in_one_process(cfg, dataset):
     run = Path(cfg.OUTPUT_DIR)
     cfg.MODEL.WEIGHTS = str(run / "model_final.safetensors")
     evaluate(cfg)
-    return scores_of(run / "eval_model_final", dataset)
+    return scores_of(*run.glob("eval_model_final_*"), dataset)
 
 
 def test_num_gpus_trains_a_model_that_converges_and_scores_as_in_one_process(scenes, tmp_path):
