@@ -25,7 +25,9 @@ from conn_mask_rcnn.networks.regions import box_iou, crop, mask_boxes, paste, pi
 from conn_mask_rcnn.networks.structures import Batch, Links, Logits
 
 # A region is its box grown by this share of its size on each side, so that it cuts nothing.
-_MARGIN = 0.12
+# Boxes fit unseen photos less well than those of training.
+_TRAINING_MARGIN = 0.12
+_INFERENCE_MARGIN = 0.22
 
 
 class _WholeImage(NamedTuple):
@@ -127,7 +129,7 @@ class InstanceNet(nn.Module):
     def _look_closer(self, whole: _WholeImage, seeds: Tensor) -> tuple[Tensor, Ownership]:
         """The (N, K, 4) regions of (N, K) seed cells, and the ownership head's answer there."""
         low, high = pick(whole.cells.boxes.detach(), seeds).chunk(2, dim=-1)
-        margin = _MARGIN * (high - low) + 0.01
+        margin = (_TRAINING_MARGIN if self.training else _INFERENCE_MARGIN) * (high - low) + 0.01
         regions = torch.cat([low - margin, high + margin], dim=-1).clamp(0, 1)
         saliency = resize(whole.outline, whole.fine.shape[-2:]).sigmoid().to(whole.fine.dtype)
         ownership = self.ownership(
