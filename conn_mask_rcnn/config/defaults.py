@@ -48,7 +48,8 @@ DEFAULTS: dict[str, Any] = {
             # Width and depth of its ownership head.
             "DIM": 192,
             "DEPTH": 2,
-            # The predictor's default: instances that score less are left out.
+            # The predictor's default: instances that score less are left out. ConnInstanceNet's
+            # saliency map is empty where none is left.
             "SCORE_THRESHOLD": 0.3,
         },
         # Run a transformer's linear layers in 8-bit integers when predicting on a CPU.

@@ -41,8 +41,17 @@ class _WholeImage(NamedTuple):
 
 class InstanceNet(nn.Module):
     def __init__(
-        self, *, encoder: Encoder, links: Links, dim: int, head_dim: int, depth: int, regions: int
+        self,
+        *,
+        encoder: Encoder,
+        links: Links,
+        dim: int,
+        head_dim: int,
+        depth: int,
+        regions: int,
+        min_score: float,
     ) -> None:
+        """Where no instance scores `min_score`, the saliency map is empty too."""
         super().__init__()
         self.encoder = encoder
         self.decoder = DetailDecoder(encoder, dim, len(links))
@@ -55,6 +64,7 @@ class InstanceNet(nn.Module):
         self.merged_cue = nn.Parameter(torch.zeros(1, dim, 1, 1))
         self.links = links
         self.regions = regions
+        self.min_score = min_score
 
     @classmethod
     def from_config(cls, cfg: CfgNode, *, pretrained: bool) -> "InstanceNet":
@@ -67,6 +77,7 @@ class InstanceNet(nn.Module):
             head_dim=cfg.MODEL.INSTANCES.DIM,
             depth=cfg.MODEL.INSTANCES.DEPTH,
             regions=cfg.MODEL.INSTANCES.REGIONS,
+            min_score=cfg.MODEL.INSTANCES.SCORE_THRESHOLD,
         )
 
     def forward(self, images: Tensor) -> Logits:
@@ -78,7 +89,10 @@ class InstanceNet(nn.Module):
         masks = self._fuse(ownership, regions, whole.outline)
         quality = ownership.quality.sigmoid().view_as(seeds)
         scores, order = rank_instances(masks, (cell_scores.gather(1, seeds) * quality).sqrt())
-        return Logits(whole.outline, pick(masks, order), scores)
+        is_empty = (scores[:, 0] < self.min_score).view(-1, 1, 1, 1)
+        return Logits(
+            whole.outline.masked_fill(is_empty, BACKGROUND_LOGIT), pick(masks, order), scores
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         whole = self._see(batch.images, batch.merged)
