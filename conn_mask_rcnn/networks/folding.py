@@ -1,6 +1,7 @@
 """Folding constant scales into the weights before them, for inference."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from timm.layers import LayerScale
@@ -14,7 +15,8 @@ def fold_constants(network: nn.Module) -> None:
     """Remove BatchNorms and layer scales, in place. LoRA must be merged, and the mode eval."""
     for module in list(network.modules()):
         if type(module) is nn.Sequential:
-            for index, (conv, norm) in enumerate(pairwise(list(module))):
+            layers: list[Any] = list(module)
+            for index, (conv, norm) in enumerate(pairwise(layers)):
                 if type(conv) in (nn.Conv2d, nn.ConvTranspose2d) and type(norm) is nn.BatchNorm2d:
                     is_transposed = isinstance(conv, nn.ConvTranspose2d)
                     module[index] = fuse_conv_bn_eval(conv, norm, transpose=is_transposed)
