@@ -66,7 +66,9 @@ def recipe_config(kind, output_dir):
 def decoder_config(decoder):
     """A ConnNet with this decoder, on the kind of encoder that it is for."""
     name = "zoo/objects" if decoder == "detail" else "connnet_fpn"
-    return tiny_config(name, "", "MODEL.CONNNET.DECODER", decoder)
+    # The tiny ResNet's stages are too short to hold a non-local block, and DeepLab reads only res5.
+    stage = ["MODEL.CONNNET.NON_LOCAL_STAGE", "res5"] if decoder == "deeplab" else []
+    return tiny_config(name, "", "MODEL.CONNNET.DECODER", decoder, *stage)
 
 
 def scores_of(folder, dataset="scenes_train"):

@@ -32,7 +32,11 @@ _INSTALL_HINTS = {
 }
 
 # Warnings that a user cannot act on: Detectron2's old calls, and Pillow's before our own refusal.
-_LIBRARY_NOISE = ("torch.meshgrid: in an upcoming release", "Image size .* exceeds limit")
+_LIBRARY_NOISE = (
+    "torch.meshgrid: in an upcoming release",
+    "TypedStorage is deprecated",
+    "Image size .* exceeds limit",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

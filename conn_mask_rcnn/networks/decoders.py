@@ -87,8 +87,11 @@ class BlitzNetDecoder(Decoder):
 
     def forward(self, features: list[Tensor], pixels: Tensor) -> Tensor:
         stream = [lateral(level) for lateral, level in zip(self.laterals, features, strict=True)]
-        for block in self.down:
-            stream.append(F.relu(stream[-1][..., ::2, ::2] + block(stream[-1])))
+        # In bfloat16, oneDNN gives garbage gradients for a strided convolution of one pixel.
+        with torch.autocast("cpu", enabled=False):
+            for block in self.down:
+                x = stream[-1].to(next(block.parameters()).dtype)
+                stream.append(F.relu(x[..., ::2, ::2] + block(x)))
         x = stream.pop()
         for res_skip, skip in zip(self.res_skips, reversed(stream), strict=True):
             x = resize(x.to(skip.dtype), skip.shape[-2:])

@@ -71,7 +71,7 @@ def paste(crops: Tensor, boxes: Tensor, size: tuple[int, int]) -> Tensor:
         weights.append(_bilinear_weights(positions, crop_side) * inside.unsqueeze(-1))
     rows, columns = weights
     # bfloat16 weights do not sum to one, which would scale the logits.
-    with torch.autocast(crops.device.type, enabled=False):
+    with torch.autocast("cuda" if crops.is_cuda else "cpu", enabled=False):
         return rows @ crops.float() @ columns.transpose(-1, -2)
 
 

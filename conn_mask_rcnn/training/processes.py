@@ -1,5 +1,6 @@
 """Several processes, on one machine or many, through torchrun."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -47,5 +48,8 @@ def process_group(device: str) -> Iterator[None]:
         torch.cuda.set_device(local_rank)
     distributed.init_process_group("nccl" if device.startswith("cuda") else "gloo")
     yield
-    distributed.barrier()
+    # Held until the group is gone. If a gloo thread frees it while Python exits, that aborts.
+    farewell = distributed.barrier(async_op=True)
+    farewell.wait()
+    gc.collect()
     distributed.destroy_process_group()
