@@ -1,7 +1,6 @@
 """The results as JSON and Markdown, in files that are named by the hardware."""
 
 import json
-import os
 import platform
 import re
 import sys
@@ -14,6 +13,7 @@ from typing import Any
 from tabulate import tabulate
 
 from conn_mask_rcnn.benchmark.rows import Row
+from conn_mask_rcnn.data.parallel import core_count
 from conn_mask_rcnn.files import write_atomically
 
 _COLUMNS = ("Row", "Ours", "Peer", "Result", "Target", "Verdict", "Peak memory", "Note")
@@ -23,8 +23,7 @@ the peer's) is a command's resident memory, or what a Python call adds on the GP
 
 
 def describe_hardware(device: str) -> dict[str, str]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    hardware = {"cpu": _processor_name(), "cores": f"{cores} cores"}
+    hardware = {"cpu": _processor_name(), "cores": f"{core_count()} cores"}
     if device != "cpu":
         import torch
 

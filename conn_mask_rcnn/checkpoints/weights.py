@@ -1,6 +1,5 @@
 """Writing a model's weights in one step, and loading them strictly."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from conn_mask_rcnn.checkpoints.header import Header, read_header
-from conn_mask_rcnn.config import merge_overrides
+from conn_mask_rcnn.config import config_to_values, merge_overrides
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.networks.build import NETWORKS, Network, build_network
@@ -137,4 +136,4 @@ def shrink_weights(source: Path, target: Path, overrides: Sequence[str] = ()) ->
         name: t.half() if t.is_floating_point() and t.dim() > 1 and t.abs().max() < largest else t
         for name, t in read_state(source).items()
     }
-    write_weights(target, state, replace(header, config=json.loads(json.dumps(cfg)), progress={}))
+    write_weights(target, state, replace(header, config=config_to_values(cfg), progress={}))

@@ -3,6 +3,7 @@
 from conn_mask_rcnn.config.defaults import add_connectivity_config
 from conn_mask_rcnn.config.loading import (
     config_from_values,
+    config_to_values,
     get_config,
     get_config_file,
     list_configs,
@@ -13,6 +14,7 @@ from conn_mask_rcnn.config.loading import (
 __all__ = [
     "add_connectivity_config",
     "config_from_values",
+    "config_to_values",
     "get_config",
     "get_config_file",
     "list_configs",

@@ -1,5 +1,6 @@
 """Reading YAML configs and overrides, without running code and with errors that name the cause."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
@@ -45,6 +46,11 @@ def config_from_values(values: dict[str, Any]) -> CfgNode:
     cfg.merge_from_other_cfg(CfgNode(values))
     cfg.set_new_allowed(False)
     return cfg
+
+
+def config_to_values(cfg: CfgNode) -> dict[str, Any]:
+    """The nested values as a weights file gives them back: plain dicts, and lists for tuples."""
+    return json.loads(json.dumps(cfg))
 
 
 def merge_file(cfg: CfgNode, name: str | Path) -> None:

@@ -14,10 +14,15 @@ _MAX_THREADS = 8
 _MAX_CHUNK = 16
 
 
-def thread_count() -> int:
-    """How many threads are worth running on the cores that this process may use."""
+def core_count() -> int:
+    """How many cores this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_THREADS)
+    return cores or 1
+
+
+def thread_count() -> int:
+    """How many threads are worth running on them."""
+    return min(core_count(), _MAX_THREADS)
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

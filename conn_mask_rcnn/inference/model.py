@@ -38,7 +38,9 @@ class Model:
 
     @property
     def needs_detectron2(self) -> bool:
-        return self.cfg.MODEL.META_ARCHITECTURE not in ("ConnNet", "ConnInstanceNet")
+        from conn_mask_rcnn.networks.build import NETWORKS
+
+        return self.cfg.MODEL.META_ARCHITECTURE not in NETWORKS
 
     def thresholds(self, mask: float, score: float | None) -> tuple[float, float]:
         """The two, checked, with the model's own score threshold in place of None."""

@@ -18,6 +18,7 @@ from tabulate import tabulate
 from torch import nn
 
 from conn_mask_rcnn.checkpoints.header import read_header
+from conn_mask_rcnn.config import config_to_values
 from conn_mask_rcnn.data.datasets import Dataset, load_dataset
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
@@ -127,7 +128,7 @@ def _build_trainer(cfg: CfgNode, datasets: list[Dataset], checkpoint: Path | Non
     if checkpoint:
         stored = read_header(checkpoint).config
         cfg.SEED = stored["SEED"] if cfg.SEED < 0 else cfg.SEED
-        _check_same_run(checkpoint, stored, json.loads(json.dumps(cfg)))
+        _check_same_run(checkpoint, stored, config_to_values(cfg))
         model_cfg = cfg.clone()
         model_cfg.MODEL.WEIGHTS = str(checkpoint)
     elif cfg.SEED < 0:

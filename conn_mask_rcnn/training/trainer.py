@@ -22,6 +22,7 @@ from conn_mask_rcnn.checkpoints.weights import (
     stored_state,
     write_weights,
 )
+from conn_mask_rcnn.config import config_to_values
 from conn_mask_rcnn.data.coco import Record
 from conn_mask_rcnn.data.datasets import Dataset
 from conn_mask_rcnn.errors import UserError
@@ -67,7 +68,7 @@ class Trainer:
         self.start = 0
         self.stop = last_iteration(cfg)
         self.best_score: float | None = None
-        values = json.loads(json.dumps(cfg))
+        values = config_to_values(cfg)
         # Where the run lay is no part of the model, and may be private.
         del values["OUTPUT_DIR"], values["MODEL"]["WEIGHTS"], values["MODEL"]["DEVICE"]
         training_sets = list(dict.fromkeys([*earlier_sets, *cfg.DATASETS.TRAIN]))
