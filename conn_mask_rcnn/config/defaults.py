@@ -29,6 +29,8 @@ DEFAULTS: dict[str, Any] = {
             "FILE": "",
             # The four of timm's feature maps that the decoder gets, shallow to deep.
             "FEATURES": (-4, -3, -2, -1),
+            # Above 0, a vision transformer's patches get this side. Larger ones make it faster.
+            "PATCH": 0,
             # Above 0, the encoder is frozen and its linear layers learn updates of this rank.
             "LORA_RANK": 0,
         },

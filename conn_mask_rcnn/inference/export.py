@@ -1,20 +1,21 @@
 """A pipeline as one ONNX graph, with its pre- and post-processing inside."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
+from typing import TypeGuard
 
-import onnx
 import torch
-from onnxruntime.quantization import quantize_dynamic
+from timm.layers import Attention
+from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.inference.prediction import Maps, Prediction
+from conn_mask_rcnn.inference.quantization import quantize_blocks
 from conn_mask_rcnn.networks.folding import fold_constants
 from conn_mask_rcnn.networks.instance_net import InstanceNet
 from conn_mask_rcnn.networks.pipeline import Pipeline
@@ -31,13 +32,8 @@ class _MapsGraph(nn.Module):
     def forward(self, image: Tensor, thresholds: Tensor) -> tuple[Tensor, ...]:
         """uint8 (H, W, 3) RGB and the (2,) mask and score thresholds, to the fields of `Maps`."""
         photos = image.permute(2, 0, 1).unsqueeze(0).float()
-        small = self.pipeline.shrink(photos)
-        logits = self.pipeline.network(small)
-        saliency = self.pipeline.saliency(logits, small, photos)[0]
-        if not self.finds_instances:
-            return (saliency,)
-        owners = self.pipeline.owners(logits, small, photos, thresholds[0], thresholds[1])
-        return saliency, owners[0], logits.scores[0]
+        sketch = self.pipeline.sketch(self.pipeline.shrink(photos), thresholds[1])
+        return tuple(field[0] for field in self.pipeline.enlarge(sketch, photos, thresholds[0]))
 
 
 class _PredictionGraph(nn.Module):
@@ -61,6 +57,31 @@ class _PredictionGraph(nn.Module):
         return *maps, *(field.index_select(0, found) for field in (masks, scores, boxes))
 
 
+class _OnnxAttention(nn.Module):
+    """timm's attention as ONNX's own operator, which needs no copies to tell the heads apart."""
+
+    def __init__(self, attention: Attention) -> None:
+        super().__init__()
+        self.heads, self.qkv, self.proj = attention.num_heads, attention.qkv, attention.proj
+
+    @staticmethod
+    def can_replace(module: object) -> TypeGuard[Attention]:
+        """Whether it is attention with nothing between its two linear layers."""
+        parts = nn.Identity, nn.Dropout
+        return type(module) is Attention and all(
+            isinstance(part, parts) or name in ("qkv", "proj")
+            for name, part in module.named_children()
+        )
+
+    def forward(self, tokens: Tensor, **unused_masking: object) -> Tensor:
+        """(N, L, C) to the same shape."""
+        queries, keys, values = self.qkv(tokens).chunk(3, dim=-1)
+        attended, *_ = torch.onnx.ops.attention(
+            queries, keys, values, q_num_heads=self.heads, kv_num_heads=self.heads
+        )
+        return self.proj(attended)
+
+
 def export_onnx(
     pipeline: Pipeline, path: Path, thresholds: tuple[float, float], *, int8: bool = False
 ) -> None:
@@ -72,53 +93,45 @@ def export_onnx(
     """
     maps, names = _MapsGraph(pipeline), [field.name for field in fields(Prediction)]
     outputs = names if maps.finds_instances else names[:2]
-    _export(_PredictionGraph(maps, thresholds), {}, outputs, path, int8)
+    # An older opset than the predictor's, since this file is for any runtime.
+    _export(_PredictionGraph(maps, thresholds), {}, outputs, path, opset=20, int8=int8)
 
 
 def export_for_predictor(pipeline: Pipeline, path: Path, *, int8: bool) -> None:
     """Write the graph that `OnnxRuntime` runs, whose thresholds are an input."""
     maps = _MapsGraph(pipeline)
+    for module in list(maps.modules()):
+        if type(module) is Block and _OnnxAttention.can_replace(module.attn):
+            module.attn = _OnnxAttention(module.attn)
     outputs = Maps._fields if maps.finds_instances else Maps._fields[:1]
-    _export(maps, {"thresholds": torch.zeros(2)}, outputs, path, int8)
+    _export(maps, {"thresholds": torch.zeros(2)}, outputs, path, opset=23, int8=int8)
 
 
 def _export(
-    graph: nn.Module, settings: dict[str, Tensor], outputs: Sequence[str], path: Path, int8: bool
+    graph: nn.Module,
+    settings: dict[str, Tensor],
+    outputs: Sequence[str],
+    path: Path,
+    *,
+    opset: int,
+    int8: bool,
 ) -> None:
     inputs = {"image": torch.zeros(300, 400, 3, dtype=torch.uint8)} | settings
-    with _quietly(), tempfile.TemporaryDirectory() as folder:
+    with _quietly():
         program = torch.onnx.export(
             graph.eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=outputs,
             dynamic_shapes={"image": {0: "height", 1: "width"}} | {name: {} for name in settings},
-            opset_version=20,
+            opset_version=opset,
             verbose=False,
         )
         assert program is not None
-        model = program.model_proto
-        linear_layers = [node.name for node in model.graph.node if _is_in_block(node)]
-        for node in model.graph.node:
-            node.ClearField("metadata_props")  # stack traces, with the paths of this machine
-        if int8:
-            quantized = Path(folder) / "int8.onnx"
-            quantize_dynamic(
-                model,
-                quantized,
-                op_types_to_quantize=["MatMul"],
-                nodes_to_quantize=linear_layers,
-                per_channel=True,
-                reduce_range=True,  # 8-bit weights overflow on processors without VNNI
-            )
-            model = onnx.load(quantized)
+        model = quantize_blocks(program.model_proto) if int8 else program.model_proto
+    for node in model.graph.node:
+        node.ClearField("metadata_props")  # stack traces, with the paths of this machine
     write_atomically(path, model.SerializeToString())
-
-
-def _is_in_block(node: onnx.NodeProto) -> bool:
-    return any(
-        entry.key == "namespace" and ".blocks." in entry.value for entry in node.metadata_props
-    )
 
 
 @contextmanager

@@ -13,7 +13,12 @@ from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.inference.prediction import Maps
 
 _PACKAGE = Path(__file__).parents[1]
-_GRAPH_SOURCES = ("connectivity/*.py", "networks/*.py", "inference/export.py")
+_GRAPH_SOURCES = (
+    "connectivity/*.py",
+    "networks/*.py",
+    "inference/export.py",
+    "inference/quantization.py",
+)
 
 
 def cached_export_path(weights: Path) -> Path:

@@ -30,7 +30,8 @@ Outcome = tuple[np.ndarray, Prediction] | UserError
 
 # Outlines are refined at up to this many pixels, and interpolated beyond. It bounds the memory.
 WORKING_PIXELS = 4_200_000
-_BATCH_PHOTOS = 32
+# A CPU gains nothing from large batches, and several are held at a time.
+_CPU_BATCH_PHOTOS, _GPU_BATCH_PHOTOS = 4, 32
 _BATCH_PIXELS = 8_400_000
 
 
@@ -91,8 +92,9 @@ class Predictor:
 
         While the model works on one batch, the next is decoded and the last is assembled.
         """
+        size = _CPU_BATCH_PHOTOS if self.device == "cpu" else _GPU_BATCH_PHOTOS
         with ThreadPoolExecutor(thread_count()) as pool:
-            decoding = (pool.map(_try_reading, batch) for batch in _split_into_batches(images))
+            decoding = (pool.map(_try_reading, batch) for batch in _split(images, size))
             started = (self._start_batch(list(batch), pool) for batch in _one_ahead(decoding))
             yield from map(list, _one_ahead(started))
 
@@ -154,12 +156,12 @@ def _try_reading(source: ImageSource) -> np.ndarray | UserError:
         return error
 
 
-def _split_into_batches(images: Iterable[ImageSource]) -> Iterator[list[ImageSource]]:
+def _split(images: Iterable[ImageSource], batch_size: int) -> Iterator[list[ImageSource]]:
     batch: list[ImageSource] = []
     total = 0
     for image in images:
         pixels = _count_pixels(image)
-        if batch and (len(batch) == _BATCH_PHOTOS or total + pixels > _BATCH_PIXELS):
+        if batch and (len(batch) == batch_size or total + pixels > _BATCH_PIXELS):
             yield batch
             batch, total = [], 0
         batch.append(image)

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from conn_mask_rcnn.inference.prediction import Maps
 from conn_mask_rcnn.networks.folding import fold_constants
-from conn_mask_rcnn.networks.pipeline import Pipeline
+from conn_mask_rcnn.networks.pipeline import Pipeline, Sketch
 from conn_mask_rcnn.networks.replay import Replay
-from conn_mask_rcnn.networks.structures import Logits
 
 
 class TorchRuntime:
@@ -22,14 +21,14 @@ class TorchRuntime:
         self._device = torch.device(device)
         self._on_gpu = self._device.type == "cuda"
         self._pipeline = pipeline.to(self._device).eval()
-        self._replays: dict[int, Replay[Logits]] = {}
+        self._replays: dict[int, Replay[Sketch]] = {}
         self._is_replayed = self._on_gpu and pipeline.sizing.canvas and not eager
         if not eager:
             fold_constants(pipeline.network)
         if self._is_replayed:
             pipeline.network.half().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def __call__(
         self, photos: Sequence[np.ndarray], mask_threshold: float, score_threshold: float
     ) -> list[Callable[[], Maps]]:
@@ -40,12 +39,9 @@ class TorchRuntime:
         large = [self._upload([photos[index] for index in group]) for group in groups.values()]
         small = [self._pipeline.shrink(stack) for stack in large]
         rows: dict[int, tuple[np.ndarray, ...]] = {}
-        stacks = zip(groups.values(), self._infer(small), small, large, strict=True)
-        for group, logits, seen, full in stacks:
-            fields = [self._pipeline.saliency(logits, seen, full)]
-            if logits.scores is not None:
-                owners = self._pipeline.owners(logits, seen, full, mask_threshold, score_threshold)
-                fields += [owners, logits.scores]
+        sketches = self._sketch(small, small[0].new_full((), score_threshold))
+        for group, sketch, stack in zip(groups.values(), sketches, large, strict=True):
+            fields = self._pipeline.enlarge(sketch, stack, mask_threshold)
             arrays = [field.to("cpu", non_blocking=self._on_gpu).numpy() for field in fields]
             rows.update(zip(group, zip(*arrays, strict=True), strict=True))
         arrived = torch.cuda.current_stream(self._device).record_event() if self._on_gpu else None
@@ -58,19 +54,19 @@ class TorchRuntime:
             .to(torch.float32, memory_format=torch.contiguous_format)
         )
 
-    def _infer(self, stacks: list[Tensor]) -> list[Logits]:
+    def _sketch(self, stacks: list[Tensor], score_threshold: Tensor) -> list[Sketch]:
         if not self._is_replayed:
-            return [self._pipeline.network(stack) for stack in stacks]
+            return [self._pipeline.sketch(stack, score_threshold) for stack in stacks]
         counts = [len(stack) for stack in stacks]
         # One graph for each power of two.
         spare = (1 << (sum(counts) - 1).bit_length()) - sum(counts)
         batch = torch.cat([*stacks, stacks[0][:1].expand(spare, -1, -1, -1)])
         with torch.cuda.device(self._device):
             if len(batch) not in self._replays:
-                self._replays[len(batch)] = Replay(self._pipeline.network, warmup_calls=1)
-            logits = self._replays[len(batch)](batch)
-        fields = [field.split([*counts, spare])[:-1] for field in logits if field is not None]
-        return [Logits(*stack) for stack in zip(*fields, strict=True)]
+                self._replays[len(batch)] = Replay(self._pipeline.sketch, warmup_calls=1)
+            whole = self._replays[len(batch)](batch, score_threshold)
+        fields = [field.split([*counts, spare])[:-1] for field in whole if field is not None]
+        return [Sketch(*stack) for stack in zip(*fields, strict=True)]
 
 
 def stack_on_device(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:

@@ -44,6 +44,8 @@ class Encoder(nn.Module):
             raise UserError(f"MODEL.ENCODER.NAME is {options.NAME!r}, which timm does not know")
         if pretrained := pretrained and options.PRETRAINED:
             timm_options["pretrained_cfg_overlay"] = {"file": str(pretrained_file(options))}
+        if options.PATCH:
+            timm_options["patch_size"] = options.PATCH
         try:
             if timm.get_pretrained_cfg_value(options.NAME, "fixed_input_size"):
                 if not canvas:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.refinement import EdgeRefiner
-from conn_mask_rcnn.networks.structures import Logits
 
 
 class Sizing(NamedTuple):
@@ -36,8 +35,17 @@ def _scale(height: int, width: int, times: int, over: int) -> tuple[int, int]:
     return (height * times + over - 1) // over, (width * times + over - 1) // over
 
 
+class Sketch(NamedTuple):
+    """All that follows from the network's input alone, at that size."""
+
+    outlines: Tensor  # (N, 1 or 2, h, w) logits: the saliency, and the surest of the claims
+    color_rules: Tensor  # for them, as `EdgeRefiner` takes them
+    claims: Tensor | None = None  # (N, K, h, w) logits of the instances that score enough
+    scores: Tensor | None = None  # (N, K)
+
+
 class Pipeline(nn.Module):
-    """The steps around `network`, apart, so that a runtime can batch and replay the middle one."""
+    """Shrink, sketch and enlarge, apart, so that a runtime can batch and replay the middle one."""
 
     def __init__(self, network: nn.Module, sizing: Sizing) -> None:
         """`network` takes (N, 3, h, w) RGB from 0 to 255 and returns `Logits`."""
@@ -50,26 +58,33 @@ class Pipeline(nn.Module):
         """(N, 3, H, W) float photos to the network's (N, 3, h, w) input."""
         return resize(photos, self.sizing(photos.shape[-2], photos.shape[-1]), antialias=True)
 
-    def saliency(self, logits: Logits, small: Tensor, photos: Tensor) -> Tensor:
-        """(N, H, W) in [0, 1]. `small` is the network's input."""
-        return self.refiner(logits.saliency, small, photos).squeeze(1).sigmoid()
+    def sketch(self, small: Tensor, score_threshold: Tensor) -> Sketch:
+        """`small` is what `shrink` gives, and the threshold has no dimensions."""
+        outlines, claims, scores = self.network(small)
+        if claims is not None:
+            unwanted = scores < score_threshold
+            if claims.device.type == "cpu":
+                # Enlarging costs a CPU much for each map. A GPU would have to wait for the count.
+                count = (~unwanted).sum(1).amax(0).clamp(min=1)
+                needed = (torch.arange(claims.shape[1]) < count).nonzero().squeeze(1)
+                torch._check(needed.shape[0] > 0)
+                claims, unwanted = claims.index_select(1, needed), unwanted.index_select(1, needed)
+            claims = claims.masked_fill(unwanted[:, :, None, None], -1e3)
+            outlines = torch.cat([outlines, claims.amax(1, keepdim=True)], dim=1)
+        return Sketch(outlines, self.refiner.color_rules(outlines, small), claims, scores)
 
-    def owners(
-        self,
-        logits: Logits,
-        small: Tensor,
-        photos: Tensor,
-        mask_threshold: Tensor | float,
-        score_threshold: Tensor | float,
-    ) -> Tensor:
-        """Give each pixel to the instance that is surest of it, among those that score enough.
+    def enlarge(
+        self, sketch: Sketch, photos: Tensor, mask_threshold: Tensor | float
+    ) -> tuple[Tensor, ...]:
+        """The maps of (N, 3, H, W) photos. A pixel goes to the instance that is surest of it.
 
         Returns:
-            (N, H, W) uint8: 0 for none, and k + 1 for instance k of `logits`.
+            The (N, H, W) saliency in [0, 1]. With instances, also the (N, H, W) uint8 owners, 0
+            for none and k + 1 for instance k, and the (N, K) scores.
         """
-        assert logits.instances is not None and logits.scores is not None
-        unwanted = (logits.scores < score_threshold)[:, :, None, None]
-        claims = logits.instances.masked_fill(unwanted, -1e3)
-        surest = claims.amax(1, keepdim=True)
-        is_owned = self.refiner(surest, small, photos).squeeze(1).sigmoid() > mask_threshold
-        return (resize(claims, photos.shape[-2:]).argmax(1) + 1).to(torch.uint8) * is_owned
+        maps = self.refiner.enlarge(sketch.outlines, sketch.color_rules, photos).sigmoid().unbind(1)
+        if sketch.claims is None or sketch.scores is None:
+            return maps
+        saliency, is_owned = maps[0], maps[1] > mask_threshold
+        owners = resize(sketch.claims, photos.shape[-2:]).argmax(1).add(1).to(torch.uint8)
+        return saliency, owners * is_owned, sketch.scores

@@ -34,13 +34,34 @@ class EdgeRefiner(nn.Module):
     def forward(self, logits: Tensor, small: Tensor, photos: Tensor) -> Tensor:
         """
         Args:
-            logits: (N, 1, h, w).
+            logits: (N, M, h, w), M maps of each photo.
             small: (N, 3, h, w), the photos as the network saw them.
             photos: (N, 3, H, W), from 0 to 255.
 
         Returns:
-            (N, 1, H, W) logits.
+            (N, M, H, W) logits.
         """
+        return self.enlarge(logits, self.color_rules(logits, small), photos)
+
+    def color_rules(self, logits: Tensor, small: Tensor) -> Tensor:
+        """(N, M * 4, h / 2, w / 2): for each map, the weights of R, G, B and 1 in the evidence."""
+        count, maps = logits.shape[:2]
+        halved = [(side + 1) // 2 for side in logits.shape[-2:]]
+        sureness = resize(logits, halved).mul(0.5).tanh().unsqueeze(2)
+        colors = resize(small, halved).unsqueeze(1)
+        weights = sureness.relu().square(), (-sureness).relu().square()
+        sums = torch.cat([colors * weights[0], colors * weights[1], *weights], dim=2).flatten(0, 1)
+        sums = F.conv2d(sums, self.taps, padding=self.taps.shape[-1] // 2, groups=8)
+        inside, outside, inside_share, outside_share = sums.split([3, 3, 1, 1], dim=1)
+        inside, outside = inside / (inside_share + 1e-5), outside / (outside_share + 1e-5)
+        contrast = inside - outside
+        both_sides = (20 * torch.minimum(inside_share, outside_share)).clamp(max=1)
+        slope = 2 * both_sides * contrast / (contrast.square().sum(1, keepdim=True) + self.noise**2)
+        offset = (slope * (inside + outside)).sum(1, keepdim=True) / -2
+        return torch.cat([slope, offset], dim=1).unflatten(0, (count, maps)).flatten(1, 2)
+
+    def enlarge(self, logits: Tensor, rules: Tensor, photos: Tensor) -> Tensor:
+        """The part of `forward` that depends on the photos' size."""
         size = photos.shape[-2:]
         enlarged = resize(logits, size)
         # A map of about the photo's size is right as it is: fade in from 1.5 to 3 times smaller.
@@ -49,17 +70,8 @@ class EdgeRefiner(nn.Module):
             return enlarged
         zoom = (logits.new_full((), areas[0]) / logits.new_full((), areas[1])).sqrt()
         strength = self.gain * (zoom / 1.5 - 1).clamp(0, 1)
-
-        halved = [(side + 1) // 2 for side in logits.shape[-2:]]
-        sureness, colors = resize(logits, halved).mul(0.5).tanh(), resize(small, halved)
-        weights = sureness.relu().square(), (-sureness).relu().square()
-        sums = torch.cat([colors * weights[0], colors * weights[1], *weights], dim=1)
-        sums = F.conv2d(sums, self.taps, padding=self.taps.shape[-1] // 2, groups=8)
-        inside, outside, inside_share, outside_share = sums.split([3, 3, 1, 1], dim=1)
-        inside, outside = inside / (inside_share + 1e-5), outside / (outside_share + 1e-5)
-        contrast = inside - outside
-        both_sides = (20 * torch.minimum(inside_share, outside_share)).clamp(max=1)
-        slope = 2 * both_sides * contrast / (contrast.square().sum(1, keepdim=True) + self.noise**2)
-        offset = (slope * (inside + outside) / 2).sum(1, keepdim=True)
-        evidence = (resize(slope, size) * photos).sum(1, keepdim=True) - resize(offset, size)
-        return enlarged + strength * evidence.clamp(-1, 1)
+        *slopes, offset = rules.unflatten(1, (-1, 4)).unbind(2)
+        evidence = resize(offset, size)
+        for slope, channel in zip(slopes, photos.split(1, dim=1), strict=True):
+            evidence = evidence.addcmul(resize(slope, size), channel)
+        return enlarged.addcmul(strength, evidence.clamp(-1, 1))

@@ -53,9 +53,8 @@ def crop(maps: Tensor, boxes: Tensor, size: int) -> Tensor:
     rows = _bilinear_weights(y0 + (y1 - y0) * steps, height).to(maps.dtype)
     columns = _bilinear_weights(x0 + (x1 - x0) * steps, width).to(maps.dtype)
     by_row = rows.flatten(1, 2) @ maps.permute(0, 2, 3, 1).reshape(count, height, -1)
-    by_column = by_row.reshape(-1, size, width, channels).transpose(1, 2).flatten(2)
-    crops = columns.flatten(0, 1) @ by_column
-    return crops.unflatten(2, (size, channels)).permute(0, 3, 2, 1)
+    crops = columns.flatten(0, 1).unsqueeze(1) @ by_row.view(-1, size, width, channels)
+    return crops.permute(0, 3, 1, 2)
 
 
 def paste(crops: Tensor, boxes: Tensor, size: tuple[int, int]) -> Tensor:

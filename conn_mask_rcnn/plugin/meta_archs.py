@@ -59,7 +59,8 @@ class NetworkModel(nn.Module):
         size = sample.get("height", photos.shape[-2]), sample.get("width", photos.shape[-1])
         small = self.pipeline.shrink(photos)
         logits = self.network(small)
-        output = {"saliency": self.pipeline.saliency(logits, small, resize(photos, size))[0]}
+        saliency = self.pipeline.refiner(logits.saliency, small, resize(photos, size))
+        output = {"saliency": saliency[0, 0].sigmoid()}
         if logits.instances is None:
             return output
         masks = resize(logits.instances, size)[0] > 0

@@ -1,6 +1,5 @@
 import pytest
 import torch
-from torch import nn
 
 from conn_mask_rcnn.networks.pipeline import Pipeline, Sizing
 from conn_mask_rcnn.networks.structures import Logits
@@ -26,5 +25,6 @@ def test_a_contested_pixel_goes_to_the_surer_instance_and_a_weak_one_gets_none()
     claims[0, 0, :, :6], claims[0, 1, :, 4:8], claims[0, 3] = 2, 5, 9
     logits = Logits(claims[:, :1], claims, torch.tensor([[0.9, 0.8, 0.7, 0.1]]))
     photos = torch.zeros(1, 3, 4, 10)
-    owners = Pipeline(nn.Identity(), Sizing(0, 0, 99)).owners(logits, photos, photos, 0.5, 0.4)
+    pipeline = Pipeline(lambda small: logits, Sizing(0, 0, 99))
+    _, owners, _ = pipeline.enlarge(pipeline.sketch(photos, torch.tensor(0.4)), photos, 0.5)
     assert owners[0].tolist() == 4 * [[1, 1, 1, 1, 2, 2, 2, 2, 0, 0]]

@@ -1,0 +1,36 @@
+"""Running the linear layers of an ONNX graph's transformer blocks in 8-bit integers."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import onnx
+from onnxruntime.quantization import quantize_dynamic
+
+_IN_A_BLOCK = re.compile(r"\.blocks\.")
+# In DINOv2-S, these four layers cause 60% of the squared error that all 48 would.
+_SENSITIVE = re.compile(r"encoder\.\S*\.blocks\.(0\.attn\.proj|0\.mlp\.fc\d|2\.mlp\.fc2)\b")
+
+
+def quantize_blocks(model: onnx.ModelProto) -> onnx.ModelProto:
+    """`model` must still have the exporter's metadata, which names each node's module."""
+    layers = [
+        node.name
+        for node in model.graph.node
+        if _IN_A_BLOCK.search(modules := _modules_of(node)) and not _SENSITIVE.search(modules)
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "int8.onnx"
+        quantize_dynamic(
+            model,
+            path,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_quantize=layers,
+            per_channel=True,
+            reduce_range=True,  # 8-bit weights overflow on processors without VNNI
+        )
+        return onnx.load(path)
+
+
+def _modules_of(node: onnx.NodeProto) -> str:
+    return next((entry.value for entry in node.metadata_props if entry.key == "namespace"), "")
