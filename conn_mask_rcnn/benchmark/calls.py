@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from conn_mask_rcnn.benchmark.rows import Row, Target, fastest, speedup
+from conn_mask_rcnn.benchmark.rows import Row, Target, speedup
 from conn_mask_rcnn.benchmark.timing import Call, race
 from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Workload, scene
 from conn_mask_rcnn.inference import Predictor
@@ -54,13 +54,13 @@ def _instances_against_stock(work: Workload, *cases: _Case) -> Iterator[Row]:
     for case, photos, target, batched in cases:
         calls = {"Predictor": _predicting(ours, photos, batched=batched)}
         calls |= {label: peer.call(photos, batched=batched) for label, peer in peers.items()}
-        if work.device != "cpu":
-            calls["stock with AMP"] = peers["stock"].call(photos, batched=batched, amp=True)
-        mine, plain, defaults, *amp = race(calls, work.device, work.rounds, len(photos))
+        calls["stock with AMP"] = peers["stock"].call(photos, batched=batched, amp=True)
+        mine, plain, defaults, amp = race(calls, work.device, work.rounds, len(photos))
         megapixels = np.mean([photo.size / 3e6 for photo in photos])
         name = f"{work.place}, instances, {case}, {megapixels:.1f} MP"
-        yield speedup(name, mine, fastest(plain, *amp), target, note)
-        yield speedup(name, mine, defaults, note=note)
+        best, other = sorted([plain, amp], key=lambda reading: reading.value)
+        yield speedup(name, mine, best, target, note)
+        yield from (speedup(name, mine, peer, note=note) for peer in (other, defaults))
 
 
 def _predicting(predictor: Predictor, photos: list[np.ndarray], *, batched: bool) -> Call:

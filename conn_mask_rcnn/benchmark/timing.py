@@ -18,6 +18,7 @@ from conn_mask_rcnn.benchmark.rows import Reading
 Call = Callable[[], object]
 
 _WARMUP_CALLS = 2  # a CUDA graph is captured on the second
+_SPIN_SECONDS = 0.25  # OpenMP's idle threads spin for 0.2 s, on the cores of the next contender
 _POLL_SECONDS = 0.01
 
 
@@ -45,6 +46,8 @@ def _seconds(call: Call, device: str) -> float:
             torch.cuda.synchronize(device)
         return time.perf_counter()
 
+    if device == "cpu":
+        time.sleep(_SPIN_SECONDS)
     start = now()
     call()
     return now() - start

@@ -33,6 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     coco.add_argument("json", type=Path, metavar="JSON", help="the annotation file")
     coco.add_argument("images", type=Path, metavar="IMAGES", help="the photos' folder")
     _add_options(coco)
+    summary = "your own photos, labelled by a model"
+    predicted = sources.add_parser("predictions", help=summary, description=summary)
+    predicted.add_argument(
+        "folder", type=Path, metavar="DIR", help="the output of `connnet predict --save instances`"
+    )
+    predicted.add_argument("images", type=Path, metavar="IMAGES", help="the photos' folder")
+    _add_options(predicted)
     for command, layout in LAYOUTS.items():
         release = sources.add_parser(command, help=f"{layout.title}, from {layout.homepage}")
         release.add_argument("folder", type=Path, metavar="SRC", help="the unpacked release")
@@ -93,6 +100,8 @@ def _convert(args: argparse.Namespace) -> Conversion:
     options = convert.Options(args.split, lists, args.into, args.labels_as_stored)
     if args.source == "coco":
         return convert.convert_coco(args.json, args.images, options)
+    if args.source == "predictions":
+        return convert.convert_predictions(args.folder, args.images, options)
     if args.source in LAYOUTS:
         return convert.convert_release(LAYOUTS[args.source], args.folder, options)
     return convert.convert_folders(args.source, args.images, args.masks, options)

@@ -16,6 +16,9 @@ from conn_mask_rcnn.errors import UserError
 # One image in Detectron2's dataset-dict form: file_name, height, width, image_id, annotations.
 Record = dict[str, Any]
 
+# What `connnet predict` writes: every image that it processed, and the COCO results for them.
+IMAGE_LIST, RESULT_LIST = "images.json", "instances.json"
+
 _XYWH_ABS = 1  # Detectron2's BoxMode, an IntEnum
 
 

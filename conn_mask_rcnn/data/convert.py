@@ -1,12 +1,13 @@
-"""From a public release, a pair of folders or a COCO file to a stored dataset."""
+"""From a public release, a pair of folders, a COCO file or predictions to a stored dataset."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST, parse_coco, read_coco, read_json
 from conn_mask_rcnn.data.discovery import Release
-from conn_mask_rcnn.data.labelling import Labeller
+from conn_mask_rcnn.data.labelling import SALIENT_CATEGORIES, Labeller
 from conn_mask_rcnn.data.layouts import Kind, Layout
 from conn_mask_rcnn.data.pairing import pair_folders
 from conn_mask_rcnn.data.problems import refuse_if_any
@@ -53,7 +54,19 @@ def convert_folders(kind: Kind, images: Path, masks: Path, options: Options) -> 
 
 def convert_coco(path: Path, images: Path, options: Options) -> Conversion:
     labeller = Labeller(options.labels_as_stored)
-    return _divide(labeller.from_coco(path, images), options, labeller)
+    return _divide(labeller.from_coco(read_coco(path), path, images), options, labeller)
+
+
+def convert_predictions(folder: Path, images: Path, options: Options) -> Conversion:
+    """A model-labelled dataset, from the instances that `connnet predict` wrote to `folder`."""
+    content = {
+        "annotations": read_json(folder / RESULT_LIST),
+        "images": read_json(folder / IMAGE_LIST),
+        "categories": [{"id": key, "name": name} for key, name in SALIENT_CATEGORIES.items()],
+    }
+    labeller = Labeller(options.labels_as_stored)
+    whole = labeller.from_coco(parse_coco(content, folder), folder, images)
+    return _divide(whole, options, labeller)
 
 
 def convert_release(layout: Layout, source: Path, options: Options) -> Conversion:

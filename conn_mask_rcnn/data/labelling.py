@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from conn_mask_rcnn.data.coco import Record, make_annotation, read_coco
+from conn_mask_rcnn.data.coco import CocoFile, Record, make_annotation
 from conn_mask_rcnn.data.images import inspect_photo, turn_upright
 from conn_mask_rcnn.data.layouts import Kind
 from conn_mask_rcnn.data.masks import read_binary_mask, read_instance_labels, read_painted_votes
@@ -59,8 +59,8 @@ class Labeller:
         records = _read_all(read_pair, list(enumerate(pairs, start=1)))
         return Split(kind, images, SALIENT_CATEGORIES, records)
 
-    def from_coco(self, path: Path, images: Path) -> Split:
-        coco = read_coco(path)
+    def from_coco(self, coco: CocoFile, path: Path, images: Path) -> Split:
+        """`path` is where `coco` was read from."""
         if not coco.records:
             raise UserError(f"{path}: it lists no images")
         index = NameIndex((name, name) for name in images_by_name(images))

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from conn_mask_rcnn.data.coco import IMAGE_LIST
 from conn_mask_rcnn.data.images import is_image_file, list_images, read_alpha_and_profile
 from conn_mask_rcnn.data.masks import split_components
 from conn_mask_rcnn.data.parallel import thread_count
@@ -22,7 +23,6 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances, write_png
 from conn_mask_rcnn.inference.prediction import Prediction
 from conn_mask_rcnn.inference.predictor import Predictor
-from conn_mask_rcnn.metrics.results import IMAGE_LIST
 
 PICTURE_KINDS = ("map", "mask", "cutout", "overlay")
 

@@ -14,8 +14,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST
 from conn_mask_rcnn.files import atomic_path, write_atomically
-from conn_mask_rcnn.metrics.results import IMAGE_LIST
 
 _TO_OPENCV_ORDER = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
 
@@ -66,7 +66,7 @@ def write_instances(
 
     The pairs are taken one at a time, so memory does not grow with their number.
     """
-    results_path = folder / "instances.json"
+    results_path = folder / RESULT_LIST
     if not with_results and results_path.exists():
         # The list says which images those results cover, so it stays with them.
         deque(images, maxlen=0)

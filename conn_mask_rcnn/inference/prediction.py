@@ -41,15 +41,23 @@ def assemble(
     saliency = cv2.resize(maps.saliency, size)  # always a copy, which frees a GPU's staging memory
     if maps.owners is None or maps.scores is None:
         return Prediction(saliency, saliency > mask_threshold)
-    candidates = {
-        k: maps.owners == k + 1 for k, s in enumerate(maps.scores) if s >= score_threshold
-    }
-    found = [k for k, mask in candidates.items() if mask.any()]
-    masks = np.empty((len(found), *saliency.shape), bool)
-    boxes = np.empty((len(found), 4), np.float32)
-    for k, mask, box in zip(found, masks, boxes, strict=True):
-        # Clearly over half, so that rounding cannot give a pixel to two instances.
-        np.greater(cv2.resize(candidates[k].view(np.uint8) * 255, size), 128, out=mask)
+    wanted = np.flatnonzero(maps.scores >= score_threshold)
+    masks = maps.owners == (wanted + 1).astype(np.uint8).reshape(-1, 1, 1)
+    if not (is_found := masks.any((1, 2))).all():
+        wanted, masks = wanted[is_found], masks[is_found]
+    if maps.owners.shape != saliency.shape:
+        masks = _enlarge(masks, size)
+    boxes = np.empty((len(masks), 4), np.float32)
+    for mask, box in zip(masks, boxes, strict=True):
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
         box[:] = x, y, x + width, y + height
-    return Prediction(saliency, saliency > mask_threshold, masks, maps.scores[found], boxes)
+    return Prediction(saliency, saliency > mask_threshold, masks, maps.scores[wanted], boxes)
+
+
+def _enlarge(masks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """bool (N, h, w) to (N, height, width)."""
+    enlarged = np.empty((len(masks), size[1], size[0]), bool)
+    for mask, target in zip(masks, enlarged, strict=True):
+        # Clearly over half, so that rounding cannot give a pixel to two instances.
+        np.greater(cv2.resize(mask.view(np.uint8) * 255, size), 128, out=target)
+    return enlarged

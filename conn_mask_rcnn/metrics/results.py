@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from conn_mask_rcnn.data.coco import (
+    IMAGE_LIST,
     CocoFile,
     Record,
     describing,
@@ -20,9 +21,6 @@ from conn_mask_rcnn.data.names import NameIndex, path_tails
 from conn_mask_rcnn.data.problems import refuse_if_any
 from conn_mask_rcnn.data.rle import to_rle
 from conn_mask_rcnn.errors import UserError
-
-# What `connnet predict` writes beside its results: every image that it processed.
-IMAGE_LIST = "images.json"
 
 
 @dataclass(frozen=True)
