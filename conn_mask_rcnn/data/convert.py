@@ -59,6 +59,8 @@ def convert_coco(path: Path, images: Path, options: Options) -> Conversion:
 
 def convert_predictions(folder: Path, images: Path, options: Options) -> Conversion:
     """A model-labelled dataset, from the instances that `connnet predict` wrote to `folder`."""
+    if not (folder / RESULT_LIST).is_file():
+        raise UserError(f"{folder}: it has no {RESULT_LIST}. First predict with --save instances")
     content = {
         "annotations": read_json(folder / RESULT_LIST),
         "images": read_json(folder / IMAGE_LIST),

@@ -45,6 +45,8 @@ class Encoder(nn.Module):
         if pretrained := pretrained and options.PRETRAINED:
             timm_options["pretrained_cfg_overlay"] = {"file": str(pretrained_file(options))}
         if options.PATCH:
+            if canvas % options.PATCH:
+                raise UserError(f"MODEL.ENCODER.PATCH is {options.PATCH}: it must divide {canvas}")
             timm_options["patch_size"] = options.PATCH
         try:
             if timm.get_pretrained_cfg_value(options.NAME, "fixed_input_size"):

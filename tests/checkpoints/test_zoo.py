@@ -16,6 +16,8 @@ from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
 from conn_mask_rcnn.networks.folding import fold_constants
 
+ONLY_WITH_A_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
 
 @cache
 def eager(name):
@@ -53,10 +55,14 @@ def test_two_cats_are_two_instances():
     assert found.masks.sum(0).max() == 1
 
 
-def test_the_int8_export_finds_the_instances_of_eager_pytorch():
-    fast = Predictor("instances", device="cpu")
-    for photo in (data.astronaut(), data.chelsea()):
-        ours, exact = fast(photo), eager("instances")(photo)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=ONLY_WITH_A_GPU)])
+def test_the_fast_path_finds_the_instances_of_eager_pytorch(device):
+    fast = Predictor("instances", device=device)
+    photos = [data.astronaut(), data.chelsea(), data.astronaut().repeat(2, 0).repeat(2, 1)]
+    expected = eager("instances")(photos)
+    # A GPU captures its graph on a batch size's second call, and replays it on the third.
+    found = [*map(fast, photos), *fast(photos), *fast(photos), *fast(photos[::-1])[::-1]]
+    for ours, exact in zip(found, 4 * expected, strict=True):
         assert np.abs(ours.saliency - exact.saliency).mean() < 0.02
         assert iou(ours.masks[0], exact.masks[0]) > 0.95
 

@@ -203,3 +203,23 @@ def test_a_heic_photo_is_reported_and_not_passed_over(predict, capsys):
     Path("photos/IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
     assert predict("photos") == 1
     assert "IMG_1.HEIC" in capsys.readouterr().err
+
+
+def test_predictions_convert_into_a_dataset_that_keeps_the_empty_photos(predict, monkeypatch):
+    Path("in/deep").mkdir(parents=True)
+    shutil.copy(load_dataset("scenes_train").records[0]["file_name"], "in/deep/föhn.png")
+    save(Path("in/empty.png"), np.full((40, 90, 3), 110, np.uint8))
+    assert predict("in", "--recursive", "--score-threshold", 0.5, kind="instances") == 0
+    monkeypatch.setenv("DETECTRON2_DATASETS", "sets")
+    assert main(["convert", "predictions", "out", "in", "--name", "taught"]) == 0
+    records = {Path(r["file_name"]).name: r for r in load_dataset("taught_all").records}
+    assert records["empty.png"]["annotations"] == []
+    masks = [label["segmentation"] for label in records["föhn.png"]["annotations"]]
+    assert masks and masks == [result["segmentation"] for result in listed("out/instances.json")]
+
+
+def test_predictions_without_instances_do_not_convert(predict, capsys):
+    add_photos("in/a.png")
+    assert predict("in") == 0
+    assert main(["convert", "predictions", "out", "in", "--name", "taught"]) == 1
+    assert "predict with --save instances" in capsys.readouterr().err

@@ -138,3 +138,9 @@ def test_the_default_cpu_path_matches_eager_and_then_needs_no_torch(trained, pho
 found = Predictor(sys.argv[1], device="cpu")(sys.argv[2])
 sys.exit("torch" in sys.modules or not found.mask.any())"""
     subprocess.run([sys.executable, "-c", code, weights, scenes / "images/00000.png"], check=True)
+
+
+def test_batches_read_only_a_few_photos_ahead(predictor, photos):
+    source = iter(100 * photos[:1])
+    next(predictor.batches(source))
+    assert len(list(source)) > 80

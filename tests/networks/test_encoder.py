@@ -2,10 +2,13 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
+from skimage import data
 
+from conn_mask_rcnn.config import get_config
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.build import build_network
-from conn_mask_rcnn.networks.layers import NonLocalBlock
+from conn_mask_rcnn.networks.encoder import Encoder
+from conn_mask_rcnn.networks.layers import NonLocalBlock, resize
 from tests.tiny import tiny_config
 
 
@@ -61,6 +64,17 @@ def test_hub_weights_give_timms_features_through_a_new_non_local_block():
     )
 
 
+def test_larger_patches_give_the_features_of_a_smaller_image():
+    def features(canvas, patch):
+        cfg = get_config("zoo/objects")
+        cfg.MODEL.CONNNET.CANVAS, cfg.MODEL.ENCODER.PATCH = canvas, patch
+        encoder = Encoder.from_config(cfg, pretrained=True).eval()
+        photo = torch.tensor(data.astronaut()).permute(2, 0, 1)[None].float()
+        return encoder(encoder.normalize(resize(photo, (canvas, canvas), antialias=True)))[-1]
+
+    assert torch.cosine_similarity(features(128, 16), features(112, 0)).mean() > 0.95
+
+
 def test_a_local_file_stands_in_for_the_hub(tmp_path):
     state, path = timm.create_model("test_resnet").state_dict(), tmp_path / "mine.safetensors"
     save_file(state, path)
@@ -76,6 +90,8 @@ def test_a_local_file_stands_in_for_the_hub(tmp_path):
         ("MODEL.ENCODER.NAME resnet51", "timm does not know"),
         ("MODEL.ENCODER.NAME test_vit", "set MODEL.CONNNET.CANVAS"),
         ("MODEL.ENCODER.PRETRAINED True MODEL.ENCODER.FILE absent.pth", "absent.pth: no such"),
+        ("MODEL.ENCODER.PATCH 18 MODEL.CONNNET.CANVAS 64", "must divide 64"),
+        ("MODEL.ENCODER.PATCH 16", "cannot build test_resnet"),
         ("MODEL.CONNNET.NON_LOCAL_STAGE res6", "res6"),
         ("MODEL.CONNNET.DECODER unet", "use one of fpn"),
     ],
