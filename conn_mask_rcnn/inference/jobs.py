@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,7 @@ def _without_results(photos: list[Path], pattern: Path, output: Path) -> list[Pa
     """Leave out the pictures that an earlier run wrote, unless `pattern` points right at them."""
     folders = [(output / kind).resolve() for kind in PICTURE_KINDS]
 
+    @cache
     def is_result(path: Path) -> bool:
         return any(map(path.resolve().is_relative_to, folders))
 
