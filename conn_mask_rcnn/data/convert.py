@@ -60,15 +60,19 @@ def convert_coco(path: Path, images: Path, options: Options) -> Conversion:
 def convert_predictions(folder: Path, images: Path, options: Options) -> Conversion:
     """A model-labelled dataset, from the instances that `connnet predict` wrote to `folder`."""
     if not (folder / RESULT_LIST).is_file():
-        raise UserError(f"{folder}: it has no {RESULT_LIST}. First predict with --save instances")
+        raise UserError(
+            f"{folder}: not a folder with {RESULT_LIST}. First predict with --save instances"
+        )
     content = {
         "annotations": read_json(folder / RESULT_LIST),
         "images": read_json(folder / IMAGE_LIST),
         "categories": [{"id": key, "name": name} for key, name in SALIENT_CATEGORIES.items()],
     }
-    labeller = Labeller(options.labels_as_stored)
-    whole = labeller.from_coco(parse_coco(content, folder), folder, images)
-    return _divide(whole, options, labeller)
+    coco, labeller = parse_coco(content, folder), Labeller(options.labels_as_stored)
+    # These names are exact, so a photo that only shares a stem with one is another photo.
+    absent = [r["file_name"] for r in coco.records if not (images / r["file_name"]).is_file()]
+    refuse_if_any(absent, f"{images} lacks photos that {folder / IMAGE_LIST} lists")
+    return _divide(labeller.from_coco(coco, folder, images), options, labeller)
 
 
 def convert_release(layout: Layout, source: Path, options: Options) -> Conversion:

@@ -40,7 +40,7 @@ class Sketch(NamedTuple):
 
     outlines: Tensor  # (N, 1 or 2, h, w) logits: the saliency, and the surest of the claims
     color_rules: Tensor  # for them, as `EdgeRefiner` takes them
-    claims: Tensor | None = None  # (N, K, h, w) logits of the instances that score enough
+    claims: Tensor | None = None  # (N, K, h, w) above 0 where an instance that scores enough lies
     scores: Tensor | None = None  # (N, K)
 
 
@@ -62,21 +62,21 @@ class Pipeline(nn.Module):
         """`small` is what `shrink` gives, and the threshold has no dimensions."""
         outlines, claims, scores = self.network(small)
         if claims is not None:
-            unwanted = scores < score_threshold
+            worth = scores[:, :, None, None]
             if claims.device.type == "cpu":
                 # Enlarging costs a CPU much for each map. A GPU would have to wait for the count.
-                count = (~unwanted).sum(1).amax(0).clamp(min=1)
-                needed = (torch.arange(claims.shape[1]) < count).nonzero().squeeze(1)
-                torch._check(needed.shape[0] > 0)
-                claims, unwanted = claims.index_select(1, needed), unwanted.index_select(1, needed)
-            claims = claims.masked_fill(unwanted[:, :, None, None], -1e3)
+                needed = _leading_indices(scores >= score_threshold)
+                claims, worth = claims.index_select(1, needed), worth.index_select(1, needed)
+            claims = claims.masked_fill(worth < score_threshold, -1e3)
             outlines = torch.cat([outlines, claims.amax(1, keepdim=True)], dim=1)
+            # Weighted by score, or a poor duplicate would take pixels from the best instance.
+            claims = torch.minimum(claims, claims * worth)
         return Sketch(outlines, self.refiner.color_rules(outlines, small), claims, scores)
 
     def enlarge(
         self, sketch: Sketch, photos: Tensor, mask_threshold: Tensor | float
     ) -> tuple[Tensor, ...]:
-        """The maps of (N, 3, H, W) photos. A pixel goes to the instance that is surest of it.
+        """The maps of (N, 3, H, W) photos. A pixel goes to the strongest claim on it.
 
         Returns:
             The (N, H, W) saliency in [0, 1]. With instances, also the (N, H, W) uint8 owners, 0
@@ -88,3 +88,11 @@ class Pipeline(nn.Module):
         saliency, is_owned = maps[0], maps[1] > mask_threshold
         owners = resize(sketch.claims, photos.shape[-2:]).argmax(1).add(1).to(torch.uint8)
         return saliency, owners * is_owned, sketch.scores
+
+
+def _leading_indices(wanted: Tensor) -> Tensor:
+    """The first columns of (N, K) bool, at least one, that hold the leading Trues of all rows."""
+    count = wanted.sum(1).amax(0).clamp(min=1)
+    indices = (torch.arange(wanted.shape[1]) < count).nonzero().squeeze(1)
+    torch._check(indices.shape[0] > 0)  # an export cannot work that out
+    return indices

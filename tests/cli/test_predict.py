@@ -223,3 +223,11 @@ def test_predictions_without_instances_do_not_convert(predict, capsys):
     assert predict("in") == 0
     assert main(["convert", "predictions", "out", "in", "--name", "taught"]) == 1
     assert "predict with --save instances" in capsys.readouterr().err
+
+
+def test_predictions_do_not_label_another_photo_of_the_same_stem(predict, capsys):
+    add_photos("in/a.jpg")
+    add_photos("other/a.png")
+    assert predict("in", "--save", "instances") == 0
+    assert main(["convert", "predictions", "out", "other", "--name", "taught"]) == 1
+    assert "other lacks photos" in capsys.readouterr().err

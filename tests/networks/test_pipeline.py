@@ -38,3 +38,14 @@ def test_in_a_batch_each_photo_keeps_its_own_number_of_instances():
     photos = torch.zeros(3, 3, 1, 3)
     _, owners, _ = pipeline.enlarge(pipeline.sketch(photos, torch.tensor(0.4)), photos, 0.5)
     assert owners[:, 0].tolist() == [[1, 0, 0], [1, 2, 0], [0, 0, 0]]
+
+
+def test_a_poor_duplicate_takes_nothing_from_the_best_instance():
+    claims = torch.tensor([[4.0, 4, -1], [6, 3, 2]]).view(1, 2, 1, 3)
+    logits, photos = (
+        Logits(claims[:, :1], claims, torch.tensor([[0.9, 0.04]])),
+        torch.zeros(1, 3, 1, 3),
+    )
+    pipeline = Pipeline(lambda small: logits, Sizing(0, 0, 99))
+    _, owners, _ = pipeline.enlarge(pipeline.sketch(photos, torch.tensor(0.0)), photos, 0.5)
+    assert owners.flatten().tolist() == [1, 1, 2]
