@@ -1,7 +1,5 @@
 """From masks to connectivity cubes and back. A cube is (..., C, H, W), one channel per link."""
 
-from functools import reduce
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -30,7 +28,14 @@ def mask_to_cube(mask: Tensor, neighborhood: Neighborhood = N8) -> Tensor:
 
 def agreement(cube: Tensor, neighborhood: Neighborhood = N8, *, outside: float = 0.0) -> Tensor:
     """Give each link the lower of the values that its two ends predict: (..., C, H, W) both."""
-    return torch.stack(_agreed_links(cube, neighborhood, outside), dim=-3)
+    if cube.shape[-3] != len(neighborhood):
+        raise ValueError(f"{neighborhood.name} has no cube of shape {tuple(cube.shape)}")
+    cube = cube.contiguous()
+    opposites = zip(
+        _pad(cube, neighborhood, outside).unbind(-3)[::-1], neighborhood.offsets, strict=True
+    )
+    far_ends = [_shift(channel, neighborhood, offset) for channel, offset in opposites]
+    return torch.minimum(cube, torch.stack(far_ends, dim=-3))
 
 
 def cube_to_map(
@@ -49,9 +54,9 @@ def cube_to_map(
     """
     if not 1 <= min_links <= len(neighborhood):
         raise UserError(f"MIN_LINKS is {min_links}: {neighborhood.name} has {len(neighborhood)}")
-    if min_links == 1:
-        return reduce(torch.maximum, _agreed_links(cube, neighborhood, outside))
     links = agreement(cube, neighborhood, outside=outside)
+    if min_links == 1:
+        return links.amax(-3)
     return links.topk(min_links, dim=-3).values[..., -1, :, :]
 
 
@@ -76,17 +81,6 @@ def flip_cube(cube: Tensor, neighborhood: Neighborhood = N8, *, vertical: bool =
     mirrored = [(-dy, dx) if vertical else (dy, -dx) for dy, dx in offsets]
     channels = [cube.select(-3, offsets.index(offset)) for offset in mirrored]
     return torch.stack(channels, dim=-3).flip(-2 if vertical else -1)
-
-
-def _agreed_links(cube: Tensor, neighborhood: Neighborhood, outside: float) -> list[Tensor]:
-    if cube.shape[-3] != len(neighborhood):
-        raise ValueError(f"{neighborhood.name} has no cube of shape {tuple(cube.shape)}")
-    cube = cube.contiguous()
-    far_ends = _pad(cube, neighborhood, outside).unbind(-3)[::-1]
-    return [
-        torch.minimum(near, _shift(far, neighborhood, offset))
-        for near, far, offset in zip(cube.unbind(-3), far_ends, neighborhood.offsets, strict=True)
-    ]
 
 
 def _pad(values: Tensor, neighborhood: Neighborhood, fill: float) -> Tensor:

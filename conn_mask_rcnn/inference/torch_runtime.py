@@ -48,11 +48,12 @@ class TorchRuntime:
         return [partial(_wait_for, arrived, Maps(*rows[index])) for index in range(len(photos))]
 
     def _upload(self, photos: list[np.ndarray]) -> Tensor:
-        return (
-            stack_on_device(photos, self._device)
-            .permute(0, 3, 1, 2)
-            .to(torch.float32, memory_format=torch.contiguous_format)
-        )
+        """Photos of one shape as float (N, 3, H, W), sent to a GPU without waiting for it."""
+        shape = len(photos), *photos[0].shape
+        staged = torch.empty(shape, dtype=torch.uint8, pin_memory=self._on_gpu)
+        np.stack(photos, out=staged.numpy())
+        pixels = staged.to(self._device, non_blocking=self._on_gpu).permute(0, 3, 1, 2)
+        return pixels.to(torch.float32, memory_format=torch.contiguous_format)
 
     def _sketch(self, stacks: list[Tensor], score_threshold: Tensor) -> list[Sketch]:
         if not self._is_replayed:
@@ -67,15 +68,6 @@ class TorchRuntime:
             whole = self._replays[len(batch)](batch, score_threshold)
         fields = [field.split([*counts, spare])[:-1] for field in whole if field is not None]
         return [Sketch(*stack) for stack in zip(*fields, strict=True)]
-
-
-def stack_on_device(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
-    """Arrays of one shape as one tensor, sent to a GPU without waiting for it."""
-    first = torch.from_numpy(arrays[0])
-    shape = (len(arrays), *first.shape)
-    staged = torch.empty(shape, dtype=first.dtype, pin_memory=device.type == "cuda")
-    np.stack(arrays, out=staged.numpy())
-    return staged.to(device, non_blocking=device.type == "cuda")
 
 
 def _wait_for(event: torch.cuda.Event | None, maps: Maps) -> Maps:

@@ -1,17 +1,16 @@
 """Which images each step trains on, and getting them to the device."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import islice
 
 import numpy as np
 import psutil
 import torch
+from torch.utils.data import DataLoader, default_collate
 
-from conn_mask_rcnn.data.parallel import map_in_threads
+from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.inference.torch_runtime import stack_on_device
 from conn_mask_rcnn.training.samples import Canvases, Sample, decode_sample
 
 logger = logging.getLogger(__name__)
@@ -97,6 +96,25 @@ def _decode_all(samples: Sequence[Sample], side: int, device: torch.device) -> C
 def _stream(
     samples: Sequence[Sample], batch_size: int, side: int, device: torch.device
 ) -> Iterator[Canvases]:
-    decoded = map_in_threads(partial(decode_sample, side=side), samples)
-    while rows := list(islice(decoded, batch_size)):
-        yield Canvases(*(stack_on_device(arrays, device) for arrays in zip(*rows, strict=True)))
+    on_gpu = device.type == "cuda"
+    loader: Iterable[Canvases | UserError] = DataLoader(
+        samples,  # type: ignore[arg-type]
+        batch_size,
+        collate_fn=partial(_decode_batch, side=side),
+        # Threads cannot feed a GPU, as decoding masks holds the GIL. A CPU has no cores to spare.
+        num_workers=thread_count() if on_gpu else 0,
+        pin_memory=on_gpu,
+        generator=torch.Generator(),  # or it would draw from the seed of training
+    )
+    for batch in loader:
+        if isinstance(batch, UserError):
+            raise batch
+        yield Canvases(*(field.to(device, non_blocking=on_gpu) for field in batch))
+
+
+def _decode_batch(samples: list[Sample], side: int) -> Canvases | UserError:
+    try:
+        rows = [tuple(map(torch.from_numpy, decode_sample(sample, side))) for sample in samples]
+    except UserError as error:
+        return error  # raised in a worker, it would arrive buried in a traceback
+    return Canvases(*default_collate(rows))
