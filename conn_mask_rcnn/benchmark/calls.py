@@ -1,6 +1,7 @@
 """The speed of prediction from Python, from arrays to arrays."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ def instances_on_gpu(work: Workload) -> Iterator[Row]:
     frames = work.photos(16, SMALL, exact=True)
     return _instances_against_stock(
         work,
+        ["instances"],  # a GPU waits for the host, so instances-fast gains it little
         _Case("batch 1", photos[:8], target),
         _Case("batch 1", work.photos(4, LARGE), target),
         _Case(f"batch {len(photos)} of varied sizes", photos, target, batched=True),
@@ -35,32 +37,36 @@ def instances_on_gpu(work: Workload) -> Iterator[Row]:
 def instances_on_cpu(work: Workload) -> Iterator[Row]:
     return _instances_against_stock(
         work,
+        ["instances", "instances-fast"],
         _Case("batch 1", work.photos(3, SMALL), Target(2, aim=4)),
         _Case("batch 1", work.photos(2, LARGE), None),
     )
 
 
-def _instances_against_stock(work: Workload, *cases: _Case) -> Iterator[Row]:
+def _instances_against_stock(work: Workload, models: list[str], *cases: _Case) -> Iterator[Row]:
+    """The peer takes the canvas and the score threshold of the first model."""
     from conn_mask_rcnn.benchmark import stock
 
-    ours = Predictor(work.models["instances"], device=work.device)
-    size = stock.size_like(ours.model.cfg.MODEL.CONNNET.CANVAS)
-    tuned = {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": ours.score_threshold}
+    ours = {model: Predictor(work.models[model], device=work.device) for model in models}
+    size = stock.size_like(ours[models[0]].model.cfg.MODEL.CONNNET.CANVAS)
+    tuned = {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": ours[models[0]].score_threshold}
     peers = {
         label: stock.StockPredictor(stock.rcnn_config(work, "mask_rcnn", size | settings))
         for label, settings in (("stock", tuned), ("stock defaults", stock.DEFAULT_SETTINGS))
     }
     note = stock.weights_note(work, "mask_rcnn")
     for case, photos, target, batched in cases:
-        calls = {"Predictor": _predicting(ours, photos, batched=batched)}
+        calls = {model: _predicting(ours[model], photos, batched=batched) for model in models}
         calls |= {label: peer.call(photos, batched=batched) for label, peer in peers.items()}
         calls["stock with AMP"] = peers["stock"].call(photos, batched=batched, amp=True)
-        mine, plain, defaults, amp = race(calls, work.device, work.rounds, len(photos))
-        megapixels = np.mean([photo.size / 3e6 for photo in photos])
-        name = f"{work.place}, instances, {case}, {megapixels:.1f} MP"
+        *readings, plain, defaults, amp = race(calls, work.device, work.rounds, len(photos))
         best, other = sorted([plain, amp], key=lambda reading: reading.value)
-        yield speedup(name, mine, best, target, note)
-        yield from (speedup(name, mine, peer, note=note) for peer in (other, defaults))
+        megapixels = np.mean([photo.size / 3e6 for photo in photos])
+        for reading in readings:
+            name = f"{work.place}, {reading.label}, {case}, {megapixels:.1f} MP"
+            mine = replace(reading, label="Predictor")
+            yield speedup(name, mine, best, target, note)
+            yield from (speedup(name, mine, peer, note=note) for peer in (other, defaults))
 
 
 def _predicting(predictor: Predictor, photos: list[np.ndarray], *, batched: bool) -> Call:

@@ -23,6 +23,7 @@ def zoo(work: Workload) -> Iterator[Row]:
         "objects-fast": work.objects_set,
         "objects": work.objects_set,
         "instances": work.instances_set,
+        "instances-fast": work.instances_set,
     }
     for model, dataset in sets.items():
         name = f"{work.place}, {model} against eager float32"

@@ -109,6 +109,7 @@ def stock_training(cfg: CfgNode, batches: Iterator[Any], steps: int, *, amp: boo
     cfg.SOLVER.CLIP_GRADIENTS.ENABLED = False  # Detectron2's is slow, and off by default
     cfg.SOLVER.BASE_LR /= 100  # in place of a warm-up
     model = initialize_model(cfg, strict=False)[0]
+    warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning)  # in its AMPTrainer
     trainer = (AMPTrainer if amp else SimpleTrainer)(model, batches, build_optimizer(cfg, model))
 
     def train() -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from conn_mask_rcnn.errors import UserError
 
-ZOO_NAMES = ("objects", "objects-fast", "instances")
+ZOO_NAMES = ("objects", "objects-fast", "instances", "instances-fast")
 
 
 def find_weights(model: str | Path) -> Path:

@@ -31,10 +31,11 @@ def agreement(cube: Tensor, neighborhood: Neighborhood = N8, *, outside: float =
     if cube.shape[-3] != len(neighborhood):
         raise ValueError(f"{neighborhood.name} has no cube of shape {tuple(cube.shape)}")
     cube = cube.contiguous()
-    opposites = zip(
-        _pad(cube, neighborhood, outside).unbind(-3)[::-1], neighborhood.offsets, strict=True
-    )
-    far_ends = [_shift(channel, neighborhood, offset) for channel, offset in opposites]
+    opposites = _pad(cube, neighborhood, outside).unbind(-3)[::-1]
+    far_ends = [
+        _shift(channel, neighborhood, offset)
+        for channel, offset in zip(opposites, neighborhood.offsets, strict=True)
+    ]
     return torch.minimum(cube, torch.stack(far_ends, dim=-3))
 
 

@@ -55,7 +55,7 @@ class Predictor:
     ) -> None:
         """
         Args:
-            model: "objects", "objects-fast", "instances", or a file that training wrote.
+            model: "objects", "instances", either with "-fast", or a file that training wrote.
             device: "auto", "cpu", "cuda" or "cuda:N".
             mask_threshold: a pixel is in a mask where its probability is above this.
             score_threshold: instances that score less are left out. None takes the model's own.

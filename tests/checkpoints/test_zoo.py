@@ -46,11 +46,12 @@ def test_the_astronaut_is_salient_and_textures_are_not(name):
         assert not eager(name)(np.dstack([texture] * 3)).mask.any()
 
 
-def test_two_cats_are_two_instances():
+@pytest.mark.parametrize("name", ["instances", "instances-fast"])
+def test_two_cats_are_two_instances(name):
     cat = data.chelsea()[::2, ::2]
     photo = np.full((300, 520, 3), 235, np.uint8)
     photo[70:220, 20:246], photo[70:220, 274:500] = cat, cat[:, ::-1]
-    found = eager("instances")(photo)
+    found = eager(name)(photo)
     assert sorted(found.boxes[:, 0] > 260) == [False, True]
     assert found.masks.sum(0).max() == 1
 
