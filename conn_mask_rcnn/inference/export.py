@@ -93,18 +93,28 @@ def export_onnx(
     """
     maps, names = _MapsGraph(pipeline), [field.name for field in fields(Prediction)]
     outputs = names if maps.finds_instances else names[:2]
-    # An older opset than the predictor's, since this file is for any runtime.
-    _export(_PredictionGraph(maps, thresholds), {}, outputs, path, opset=20, int8=int8)
+    # This file is for any runtime and processor, so it has an older opset and safe weights.
+    _export(
+        _PredictionGraph(maps, thresholds),
+        {},
+        outputs,
+        path,
+        opset=20,
+        weight_bits=7 if int8 else 32,
+    )
 
 
-def export_for_predictor(pipeline: Pipeline, path: Path, *, int8: bool) -> None:
-    """Write the graph that `OnnxRuntime` runs, whose thresholds are an input."""
+def export_for_predictor(pipeline: Pipeline, path: Path, *, weight_bits: int) -> None:
+    """Write the graph that `OnnxRuntime` runs, whose thresholds are an input.
+
+    `weight_bits` is 32 for float32, or as `quantize_blocks` takes it.
+    """
     maps = _MapsGraph(pipeline)
     for module in list(maps.modules()):
         if type(module) is Block and _OnnxAttention.can_replace(module.attn):
             module.attn = _OnnxAttention(module.attn)
     outputs = Maps._fields if maps.finds_instances else Maps._fields[:1]
-    _export(maps, {"thresholds": torch.zeros(2)}, outputs, path, opset=23, int8=int8)
+    _export(maps, {"thresholds": torch.zeros(2)}, outputs, path, opset=23, weight_bits=weight_bits)
 
 
 def _export(
@@ -114,7 +124,7 @@ def _export(
     path: Path,
     *,
     opset: int,
-    int8: bool,
+    weight_bits: int,
 ) -> None:
     inputs = {"image": torch.zeros(300, 400, 3, dtype=torch.uint8)} | settings
     with _quietly():
@@ -128,7 +138,9 @@ def _export(
             verbose=False,
         )
         assert program is not None
-        model = quantize_blocks(program.model_proto) if int8 else program.model_proto
+        model = program.model_proto
+        if weight_bits < 32:
+            model = quantize_blocks(model, weight_bits)
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with the paths of this machine
     write_atomically(path, model.SerializeToString())

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 from platformdirs import user_cache_path
@@ -21,9 +22,16 @@ _GRAPH_SOURCES = (
 )
 
 
+def integer_weight_bits() -> int:
+    """8 where this processor's integer products cannot overflow (VNNI), and else 7."""
+    features = map(cv2.getHardwareFeatureName, filter(cv2.checkHardwareSupport, range(256)))
+    return 8 if {"AVX512VNNI", "AVX_VNNI"}.intersection(features) else 7
+
+
 def cached_export_path(weights: Path) -> Path:
     """Where the export of these weights belongs. A change to them or to the code moves it."""
     digest = hashlib.sha256(weights.read_bytes())
+    digest.update(bytes([integer_weight_bits()]))  # machines may share a home folder
     for source in sorted(path for pattern in _GRAPH_SOURCES for path in _PACKAGE.glob(pattern)):
         digest.update(source.read_bytes())
     return user_cache_path("conn_mask_rcnn") / f"{weights.stem}-{digest.hexdigest()[:20]}.onnx"

@@ -110,14 +110,19 @@ class Predictor:
             from conn_mask_rcnn.inference.torch_runtime import TorchRuntime
 
             return TorchRuntime(self.model.build_pipeline(), self.device, eager=eager)
-        from conn_mask_rcnn.inference.onnx_runtime import OnnxRuntime, cached_export_path
+        from conn_mask_rcnn.inference.onnx_runtime import (
+            OnnxRuntime,
+            cached_export_path,
+            integer_weight_bits,
+        )
 
         path = cached_export_path(weights)
         if not path.exists():
             from conn_mask_rcnn.inference.export import export_for_predictor
 
             print(f"Preparing {weights.stem} for this CPU, once: {path}", file=sys.stderr)
-            export_for_predictor(self.model.build_pipeline(), path, int8=cfg.MODEL.INT8)
+            bits = integer_weight_bits() if cfg.MODEL.INT8 else 32
+            export_for_predictor(self.model.build_pipeline(), path, weight_bits=bits)
         return OnnxRuntime(path)
 
     def _start(self, photos: list[np.ndarray]) -> list[Callable[[], Prediction]]:

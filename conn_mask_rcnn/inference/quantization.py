@@ -12,8 +12,11 @@ _IN_A_BLOCK = re.compile(r"\.blocks\.")
 _SENSITIVE = re.compile(r"encoder\.\S*\.blocks\.(0\.attn\.proj|0\.mlp\.fc\d|2\.mlp\.fc2)\b")
 
 
-def quantize_blocks(model: onnx.ModelProto) -> onnx.ModelProto:
-    """`model` must still have the exporter's metadata, which names each node's module."""
+def quantize_blocks(model: onnx.ModelProto, weight_bits: int) -> onnx.ModelProto:
+    """`model` must still have the exporter's metadata, which names each node's module.
+
+    `weight_bits` is 7 or 8. With 8, sums overflow on x86 processors that lack VNNI.
+    """
     layers = [
         node.name
         for node in model.graph.node
@@ -27,7 +30,7 @@ def quantize_blocks(model: onnx.ModelProto) -> onnx.ModelProto:
             op_types_to_quantize=["MatMul"],
             nodes_to_quantize=layers,
             per_channel=True,
-            reduce_range=True,  # 8-bit weights overflow on processors without VNNI
+            reduce_range=weight_bits == 7,
         )
         return onnx.load(path)
 
