@@ -22,6 +22,8 @@ def quantize_blocks(model: onnx.ModelProto, weight_bits: int) -> onnx.ModelProto
         for node in model.graph.node
         if _IN_A_BLOCK.search(modules := _modules_of(node)) and not _SENSITIVE.search(modules)
     ]
+    # The quantiser transposes some weights, and older releases then trip over the recorded shapes.
+    model.graph.ClearField("value_info")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "int8.onnx"
         quantize_dynamic(

@@ -15,7 +15,7 @@ from conn_mask_rcnn.training.samples import Canvases, Sample, decode_sample
 
 logger = logging.getLogger(__name__)
 
-_CACHE_FILL_BATCH = 64
+_CACHE_FILL_BATCH = 16
 
 
 class Order:
