@@ -25,7 +25,8 @@ from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_in
 from conn_mask_rcnn.inference.prediction import Prediction
 from conn_mask_rcnn.inference.predictor import Predictor
 
-PICTURE_KINDS = ("map", "mask", "cutout", "overlay")
+_PHOTO_KINDS = ("cutout", "overlay")  # those that show the photo's own pixels
+PICTURE_KINDS = ("map", "mask", *_PHOTO_KINDS)
 
 _Entry = tuple[dict[str, Any], list[dict[str, Any]]]
 
@@ -131,14 +132,15 @@ class PredictionJob:
         photo: np.ndarray,
         found: Prediction,
     ) -> _Entry:
+        shows_photo = any(kind in _PHOTO_KINDS for kind in self.kinds)
+        opacity, profile = read_alpha_and_profile(source) if shows_photo else (None, None)
         for kind in self.kinds:
             if kind in PICTURE_KINDS:
-                shows_photo = kind in ("cutout", "overlay")
-                opacity, profile = read_alpha_and_profile(source) if shows_photo else (None, None)
                 picture = draw(
                     kind, photo, found, self.predictor.mask_threshold, self.background, opacity
                 )
-                write_png(self.output / kind / target, picture, profile)
+                path = self.output / kind / target
+                write_png(path, picture, profile if kind in _PHOTO_KINDS else None)
         height, width = found.mask.shape
         image = {"id": number, "file_name": name.as_posix(), "height": height, "width": width}
         return image, self._results(found) if "instances" in self.kinds else []
