@@ -28,6 +28,7 @@ _INSTALL_HINTS = {
     "detectron2": "this needs Detectron2: run `make env` in a clone and use .conda/bin/connnet, "
     "or `conda install -c conda-forge detectron2`",
     "py_sod_metrics": "this needs PySODMetrics: run `pip install pysodmetrics`",
+    "transformers": "this needs SAM: in a clone, run `pip install '.[sam]'`",
     "skimage": "this needs scikit-image: run `pip install scikit-image`",
 }
 

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from conn_mask_rcnn.cli import convert_boxes
 from conn_mask_rcnn.data.layouts import LAYOUTS
 from conn_mask_rcnn.errors import UserError
 
@@ -33,6 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     coco.add_argument("json", type=Path, metavar="JSON", help="the annotation file")
     coco.add_argument("images", type=Path, metavar="IMAGES", help="the photos' folder")
     _add_options(coco)
+    summary = "your own boxes in VOC XML, COCO JSON or YOLO text, which SAM 2.1 turns into masks"
+    boxes = sources.add_parser("boxes", help=summary, description=summary)
+    convert_boxes.add_arguments(boxes)
+    _add_options(boxes)
     summary = "your own photos, labelled by a model"
     predicted = sources.add_parser("predictions", help=summary, description=summary)
     predicted.add_argument(
@@ -100,6 +105,9 @@ def _convert(args: argparse.Namespace) -> Conversion:
     options = convert.Options(args.split, lists, args.into, args.labels_as_stored)
     if args.source == "coco":
         return convert.convert_coco(args.json, args.images, options)
+    if args.source == "boxes":
+        masker = convert_boxes.build_masker(args)
+        return convert.convert_boxes(args.labels, args.images, options, masker, args.class_names)
     if args.source == "predictions":
         return convert.convert_predictions(args.folder, args.images, options)
     if args.source in LAYOUTS:

@@ -31,6 +31,9 @@ DEFAULTS: dict[str, Any] = {
             "FEATURES": (-4, -3, -2, -1),
             # Above 0, a vision transformer's patches get this side. Larger ones make it faster.
             "PATCH": 0,
+            # The share of a vision transformer's 2 x 2 token windows that merge into one token
+            # after the first of FEATURES. The most uniform ones do, which makes it faster.
+            "MERGE": 0.0,
             # Above 0, the encoder is frozen and its linear layers learn updates of this rank.
             "LORA_RANK": 0,
         },
@@ -45,9 +48,12 @@ DEFAULTS: dict[str, Any] = {
             "CANVAS": 0,
         },
         "INSTANCES": {
-            # Regions that ConnInstanceNet looks at in each image, and so the most that it finds.
+            # How ConnInstanceNet tells objects apart. "grouping" links the cells of the whole
+            # image, and "regions" detects boxes and predicts a cube in each.
+            "HEAD": "regions",
+            # The most instances that it finds in an image.
             "REGIONS": 8,
-            # Width and depth of its ownership head.
+            # The head's width, and its rounds of grouping or its blocks of attention.
             "DIM": 192,
             "DEPTH": 2,
             # The predictor's default: instances that score less are left out. ConnInstanceNet's
@@ -80,11 +86,16 @@ DEFAULTS: dict[str, Any] = {
             "ROTATION": 0.0,
             # The largest relative change of brightness, contrast and saturation.
             "COLOR": 0.0,
-            # The shares of images that are blurred, that get another image's object pasted in,
-            # and that are replaced by an object-free crop or a generated texture.
+            # The shares of images that are shrunk to a thumbnail and enlarged again, that get
+            # another image's object pasted in, and that are replaced by an object-free crop or a
+            # generated texture.
             "BLUR": 0.0,
             "PASTE": 0.0,
             "EMPTY": 0.0,
+            # The shares that are cropped until the subject fills them, and that are replaced by a
+            # collage of up to 25 objects of the batch.
+            "CLOSE": 0.0,
+            "COLLAGE": 0.0,
         },
     },
     "SOLVER": {
@@ -96,9 +107,11 @@ DEFAULTS: dict[str, Any] = {
         "FINAL_LR_FACTOR": 0.0,
         # The shares of MAX_ITER that train only the new layers, and then only the encoder.
         "STAGES": (0.0, 0.0),
+        # BatchNorms keep the statistics that they have: for fine-tuning on small batches.
+        "FREEZE_NORM_STATS": False,
         # Above 0, stop after this many iterations of the schedule that MAX_ITER sets.
         "STOP_ITER": 0,
-        # On a GPU, run a fixed-canvas model through torch.compile. It pays on long schedules.
+        # Run a fixed-canvas model through torch.compile on a GPU. It pays on long schedules.
         "COMPILE": False,
     },
     "TEST": {

@@ -1,6 +1,5 @@
 """Reading COCO JSON from any tool into one checked form."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from conn_mask_rcnn.data.rle import Rle, decode_mask, to_rle
+from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 
 # One image in Detectron2's dataset-dict form: file_name, height, width, image_id, annotations.
@@ -34,21 +34,15 @@ class CocoFile:
     records: list[Record]
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
-        raise UserError(f"{path}: not valid JSON ({error})") from error
-
-
 def read_coco(path: Path) -> CocoFile:
     return parse_coco(read_json(path), path)
 
 
-def parse_coco(content: Any, path: Path) -> CocoFile:
-    """Check the content of a COCO file. Masks become compressed RLE, and empty ones are dropped."""
+def parse_coco(content: Any, path: Path, *, with_boxes: bool = False) -> CocoFile:
+    """Check the content of a COCO file. Masks become compressed RLE, and empty ones are dropped.
+
+    `with_boxes` takes the rectangle of an annotation that has no mask, and marks it "is_box".
+    """
     for key in ("images", "annotations", "categories"):
         if not isinstance(content, dict) or not isinstance(content.get(key), list):
             raise UserError(f'{path}: not a COCO dataset, as it has no list of "{key}"')
@@ -63,10 +57,18 @@ def parse_coco(content: Any, path: Path) -> CocoFile:
             position = positions.get(whole_number(entry, "category_id"))
             if position is None:
                 raise ValueError(f"no category has its category_id, {entry['category_id']!r}")
-            rle = to_rle(entry["segmentation"], record["height"], record["width"])
+            is_box = entry.get("segmentation") in (None, [], [[]], {})
+            if is_box and not with_boxes:
+                raise ValueError(
+                    "it has no segmentation. `connnet convert boxes` makes masks from boxes and "
+                    "keeps the file's own. Or draw its mask, or remove it"
+                )
+            shape = _rectangle(entry["bbox"], record) if is_box else entry["segmentation"]
+            rle = to_rle(shape, record["height"], record["width"])
             is_crowd = entry.get("iscrowd") is not None and whole_number(entry, "iscrowd") != 0
             if coco_mask.area(rle):
-                record["annotations"].append(make_annotation(rle, position, is_crowd))
+                marks = {"is_box": True} if is_box else {}
+                record["annotations"].append(make_annotation(rle, position, is_crowd) | marks)
     info = content.get("info")
     return CocoFile(info if isinstance(info, dict) else {}, categories, list(records.values()))
 
@@ -138,6 +140,18 @@ def describing(path: Path, entry: str) -> Iterator[None]:
         raise UserError(f"{path}: {entry}: {error}") from error
     except (TypeError, AttributeError, IndexError, OverflowError) as error:
         raise UserError(f"{path}: {entry} holds a value of the wrong type ({error})") from error
+
+
+def _rectangle(box: Any, record: Record) -> list[list[float]]:
+    """COCO's x, y, width and height as a polygon, around at least one pixel."""
+    x, y, width, height = map(float, box)
+    if not (x + width >= 0 and x < record["width"] and y + height >= 0 and y < record["height"]):
+        raise ValueError(f"its bbox, {box}, lies outside its image")
+    if min(width, height) < 0 or (x + width <= 1 < record["width"] and y + height <= 1):
+        raise ValueError(f"its bbox, {box}, is not x, y, width and height in pixels")
+    left, top = round(x), round(y)
+    right, bottom = max(round(x + width), left + 1), max(round(y + height), top + 1)
+    return [[left, top, right, top, right, bottom, left, bottom]]
 
 
 def _parse_categories(entries: list[Any], path: Path) -> dict[int, str]:

@@ -5,14 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST, parse_coco, read_coco, read_json
+from conn_mask_rcnn.data.box_masks import BoxMasker
+from conn_mask_rcnn.data.boxes import read_boxes
+from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST, parse_coco, read_coco
 from conn_mask_rcnn.data.discovery import Release
 from conn_mask_rcnn.data.labelling import SALIENT_CATEGORIES, Labeller
 from conn_mask_rcnn.data.layouts import Kind, Layout
+from conn_mask_rcnn.data.names import images_by_name
 from conn_mask_rcnn.data.pairing import pair_folders
 from conn_mask_rcnn.data.problems import refuse_if_any
 from conn_mask_rcnn.data.splits import split_by_fractions, split_by_lists
 from conn_mask_rcnn.data.storage import Split
+from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 
 
@@ -55,6 +59,23 @@ def convert_folders(kind: Kind, images: Path, masks: Path, options: Options) -> 
 def convert_coco(path: Path, images: Path, options: Options) -> Conversion:
     labeller = Labeller(options.labels_as_stored)
     return _divide(labeller.from_coco(read_coco(path), path, images), options, labeller)
+
+
+def convert_boxes(
+    labels: Path, images: Path, options: Options, masker: BoxMasker, class_names: Path | None = None
+) -> Conversion:
+    """A model-labelled dataset, from VOC XML, YOLO text or COCO JSON."""
+    labeller = Labeller(options.labels_as_stored)
+    coco = read_boxes(
+        labels, images, class_names=class_names, labels_as_stored=options.labels_as_stored
+    )
+    # Divided first, so that the model spends no time on photos that no list names.
+    conversion = _divide(labeller.from_coco(coco, labels, images), options, labeller)
+    splits = {key: masker(split, key) for key, split in conversion.splits.items()}
+    unlabelled = len(images_by_name(images)) - len(coco.records)
+    counts = masker.tally | Counter({"photos left out, as they have no labels": unlabelled})
+    notes = [f"{what}: {count:,}" for what, count in counts.items()]
+    return replace(conversion, splits=splits, notes=conversion.notes + notes)
 
 
 def convert_predictions(folder: Path, images: Path, options: Options) -> Conversion:

@@ -1,13 +1,11 @@
 """Reading photos' labels into checked records, from mask files or from a COCO file."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
-from tqdm import tqdm
 
 from conn_mask_rcnn.data.coco import CocoFile, Record, make_annotation
 from conn_mask_rcnn.data.images import inspect_photo, turn_upright
@@ -15,13 +13,10 @@ from conn_mask_rcnn.data.layouts import Kind
 from conn_mask_rcnn.data.masks import read_binary_mask, read_instance_labels, read_painted_votes
 from conn_mask_rcnn.data.names import NameIndex, images_by_name
 from conn_mask_rcnn.data.pairing import Pair
-from conn_mask_rcnn.data.parallel import map_in_threads
-from conn_mask_rcnn.data.problems import refuse_if_any
+from conn_mask_rcnn.data.problems import read_all, refuse_if_any
 from conn_mask_rcnn.data.rle import decode_mask, encode_mask
 from conn_mask_rcnn.data.storage import Split
 from conn_mask_rcnn.errors import UserError
-
-Item = TypeVar("Item")
 
 SALIENT_CATEGORIES = {1: "salient"}
 
@@ -56,7 +51,7 @@ class Labeller:
                 "annotations": [make_annotation(encode_mask(mask)) for mask in masks],
             }
 
-        records = _read_all(read_pair, list(enumerate(pairs, start=1)))
+        records = read_all(read_pair, list(enumerate(pairs, start=1)))
         return Split(kind, images, SALIENT_CATEGORIES, records)
 
     def from_coco(self, coco: CocoFile, path: Path, images: Path) -> Split:
@@ -66,15 +61,12 @@ class Labeller:
         index = NameIndex((name, name) for name in images_by_name(images))
 
         def read_record(record: Record) -> Record:
-            names = index.find_path(record["file_name"])
-            if len(names) != 1:
-                cause = f"fits {' and '.join(names)}" if names else "is not"
-                raise UserError(f"{path}: {record['file_name']} {cause} under {images}")
+            name = index.one(record["file_name"], path, images)
             shape = (record["height"], record["width"])
-            turn = self._fit(images / names[0], shape, f"its entry in {path}")
-            return (_turn_record(record, turn) if turn != 1 else record) | {"file_name": names[0]}
+            turn = self._fit(images / name, shape, f"its entry in {path}")
+            return (_turn_record(record, turn) if turn != 1 else record) | {"file_name": name}
 
-        records = _read_all(read_record, coco.records)
+        records = read_all(read_record, coco.records)
         uses = Counter(record["file_name"] for record in records)
         refuse_if_any([name for name in uses if uses[name] > 1], f"{path}: photos listed twice")
         return Split("instances", images, coco.categories, records)
@@ -113,7 +105,8 @@ def _read_labels(pair: Pair, kind: Kind, annotator_votes: int | None) -> np.ndar
 
 def _turn_record(record: Record, orientation: int) -> Record:
     annotations = [
-        make_annotation(
+        label
+        | make_annotation(
             encode_mask(turn_upright(decode_mask(label["segmentation"]), orientation)),
             label["category_id"],
             label["iscrowd"],
@@ -122,18 +115,3 @@ def _turn_record(record: Record, orientation: int) -> Record:
     ]
     size = {"height": record["width"], "width": record["height"]} if orientation >= 5 else {}
     return record | size | {"annotations": annotations}
-
-
-def _read_all(read: Callable[[Item], Record], items: Sequence[Item]) -> list[Record]:
-    """Read every item before refusing any, so that one message lists all the bad files."""
-
-    def attempt(item: Item) -> Record | str:
-        try:
-            return read(item)
-        except UserError as error:
-            return str(error)  # The error itself would keep its frames' images alive.
-
-    outcomes = map_in_threads(attempt, items)
-    results = list(tqdm(outcomes, total=len(items), unit="image", leave=False, disable=None))
-    refuse_if_any([r for r in results if isinstance(r, str)], "files that cannot be converted")
-    return [result for result in results if not isinstance(result, str)]

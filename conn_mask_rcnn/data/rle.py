@@ -45,8 +45,6 @@ def to_rle(segmentation: Any, height: int, width: int) -> Rle:
 
 def _rasterise(polygons: list[Any], height: int, width: int) -> Rle:
     outlines = [np.array(polygon, np.float64) for polygon in polygons]
-    if not outlines:
-        raise ValueError("it has no segmentation (boxes alone are not enough)")
     reach = 10 * max(height, width)
     if any(xy.ndim != 1 or xy.size % 2 or not np.all(np.abs(xy) <= reach) for xy in outlines):
         raise ValueError("its polygons are not lists of x, y coordinates in the image")

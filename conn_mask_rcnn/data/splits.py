@@ -68,17 +68,18 @@ def split_by_lists(names: Sequence[str], lists: Mapping[str, Path]) -> dict[str,
 
 def read_name_list(path: Path) -> list[str]:
     """The names in a UTF-8 text file, one to a line, or in a MATLAB cell array."""
-    if path.suffix.lower() == ".mat":
-        lines = _read_cell_array(path)
-    else:
-        try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines()
-        except UnicodeDecodeError as error:
-            raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
+    lines = _read_cell_array(path) if path.suffix.lower() == ".mat" else read_lines(path)
     names = [line.strip() for line in lines if line.strip()]
     if not names:
         raise UserError(f"{path}: the list is empty")
     return names
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        return path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
 
 
 def _read_cell_array(path: Path) -> list[str]:

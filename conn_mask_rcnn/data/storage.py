@@ -10,24 +10,30 @@ from typing import get_args
 
 from pycocotools import mask as coco_mask
 
-from conn_mask_rcnn.data.coco import Record, parse_coco, read_json
+from conn_mask_rcnn.data.coco import Record, parse_coco
 from conn_mask_rcnn.data.layouts import Kind
 from conn_mask_rcnn.data.problems import refuse_if_any
+from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import atomic_path
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "all")
+_MODEL_KEY = "model_labelled_by"
 
 
 @dataclass(frozen=True)
 class Split:
-    """Labelled images whose `file_name`s are relative to `image_root`."""
+    """Labelled images whose `file_name`s are relative to `image_root`.
+
+    `labelled_by` names the model that made masks of it, if one did.
+    """
 
     kind: Kind
     image_root: Path
     categories: dict[int, str]
     records: list[Record]
+    labelled_by: str = ""
 
 
 def datasets_root() -> Path:
@@ -55,7 +61,9 @@ def read_split(path: Path) -> Split:
         raise UserError(f'{path}: its "info" needs a "kind" and an "image_root"')
     coco = parse_coco(content, path)
     image_root = (path.resolve().parent / info["image_root"]).resolve()
-    return Split(info["kind"], image_root, coco.categories, coco.records)
+    return Split(
+        info["kind"], image_root, coco.categories, coco.records, str(info.get(_MODEL_KEY, ""))
+    )
 
 
 def save_dataset(name: str, splits: dict[str, Split]) -> list[Path]:
@@ -101,7 +109,8 @@ def _write_split(split: Split, path: Path) -> None:
             "format_version": FORMAT_VERSION,
             "kind": split.kind,
             "image_root": _relative(split.image_root.resolve(), path.parent.resolve()).as_posix(),
-        },
+        }
+        | ({_MODEL_KEY: split.labelled_by} if split.labelled_by else {}),
         "categories": [{"id": key, "name": name} for key, name in split.categories.items()],
         "images": [
             {"id": record["image_id"]} | {k: record[k] for k in ("file_name", "height", "width")}

@@ -17,7 +17,7 @@ from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.inference.prediction import Maps, Prediction
 from conn_mask_rcnn.inference.quantization import quantize_blocks
 from conn_mask_rcnn.networks.folding import fold_constants
-from conn_mask_rcnn.networks.instance_net import InstanceNet
+from conn_mask_rcnn.networks.object_net import ObjectNet
 from conn_mask_rcnn.networks.pipeline import Pipeline
 from conn_mask_rcnn.networks.regions import mask_boxes
 
@@ -27,7 +27,7 @@ class _MapsGraph(nn.Module):
         super().__init__()
         fold_constants(pipeline.network)
         self.pipeline = pipeline
-        self.finds_instances = isinstance(pipeline.network, InstanceNet)
+        self.finds_instances = not isinstance(pipeline.network, ObjectNet)
 
     def forward(self, image: Tensor, thresholds: Tensor) -> tuple[Tensor, ...]:
         """uint8 (H, W, 3) RGB and the (2,) mask and score thresholds, to the fields of `Maps`."""

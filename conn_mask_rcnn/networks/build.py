@@ -3,12 +3,14 @@
 from fvcore.common.config import CfgNode
 
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.networks.grouping_net import GroupingNet
 from conn_mask_rcnn.networks.instance_net import InstanceNet
 from conn_mask_rcnn.networks.object_net import ObjectNet
 
-Network = ObjectNet | InstanceNet
+Network = ObjectNet | GroupingNet | InstanceNet
 
-NETWORKS: dict[str, type[Network]] = {"ConnNet": ObjectNet, "ConnInstanceNet": InstanceNet}
+NETWORKS = ("ConnNet", "ConnInstanceNet")
+_INSTANCE_NETWORKS: dict[str, type[Network]] = {"grouping": GroupingNet, "regions": InstanceNet}
 
 
 def build_network(cfg: CfgNode, *, pretrained: bool = True) -> Network:
@@ -18,7 +20,13 @@ def build_network(cfg: CfgNode, *, pretrained: bool = True) -> Network:
     is then read only where it is frozen, since such a file leaves it out.
     """
     pretrained = pretrained or bool(cfg.MODEL.ENCODER.LORA_RANK)
-    return NETWORKS[cfg.MODEL.META_ARCHITECTURE].from_config(cfg, pretrained=pretrained)
+    if cfg.MODEL.META_ARCHITECTURE == "ConnNet":
+        return ObjectNet.from_config(cfg, pretrained=pretrained)
+    if not cfg.MODEL.CONNNET.CANVAS:
+        raise UserError("ConnInstanceNet has static shapes: set MODEL.CONNNET.CANVAS")
+    if (head := cfg.MODEL.INSTANCES.HEAD) not in _INSTANCE_NETWORKS:
+        raise UserError(f"MODEL.INSTANCES.HEAD is {head!r}: use {' or '.join(_INSTANCE_NETWORKS)}")
+    return _INSTANCE_NETWORKS[head].from_config(cfg, pretrained=pretrained)
 
 
 def check_test_augmentation(cfg: CfgNode) -> None:

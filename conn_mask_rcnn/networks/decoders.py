@@ -170,9 +170,12 @@ class DetailDecoder(Decoder):
 
     def merge(self, features: list[Tensor]) -> Tensor:
         """The levels as one (N, dim, h, w) map."""
+        return self.reduce(self.stack(features)).permute(0, 3, 1, 2)
+
+    def stack(self, features: list[Tensor]) -> Tensor:
+        """The levels normalised and side by side: (N, h, w, the sum of their channels)."""
         levels = zip(self.norms, features, strict=True)
-        tokens = torch.cat([norm(level.permute(0, 2, 3, 1)) for norm, level in levels], dim=-1)
-        return self.reduce(tokens).permute(0, 3, 1, 2)
+        return torch.cat([norm(level.permute(0, 2, 3, 1)) for norm, level in levels], dim=-1)
 
     def decode(self, merged: Tensor, pixels: Tensor) -> Decoded:
         stem_2 = self.stem_2(pixels)

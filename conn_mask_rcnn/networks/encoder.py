@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.layers import NonLocalBlock
 from conn_mask_rcnn.networks.lora import add_lora
+from conn_mask_rcnn.networks.merging import check_mergeable, merged_features
 from conn_mask_rcnn.networks.pretrained import pretrained_file
 
 STAGES = ("res2", "res3", "res4", "res5")
@@ -22,8 +23,8 @@ class Encoder(nn.Module):
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self, body: Any, *, non_local_stage: str = "") -> None:
-        """`body` is a timm model built with `features_only`."""
+    def __init__(self, body: Any, *, non_local_stage: str = "", merge: float = 0.0) -> None:
+        """`body` is a timm model built with `features_only`. `merge` is MODEL.ENCODER.MERGE."""
         super().__init__()
         self.body = body
         self.channels: list[int] = body.feature_info.channels()
@@ -32,6 +33,9 @@ class Encoder(nn.Module):
         for name in ("mean", "std"):
             values = 255 * torch.tensor(body.pretrained_cfg[name]).view(1, 3, 1, 1)
             self.register_buffer(f"pixel_{name}", values)
+        if merge:
+            check_mergeable(body, merge)
+        self.merge = merge
         self.after_stage = nn.ModuleList(nn.Identity() for _ in self.channels)
         if non_local_stage:
             self._add_non_local_block(non_local_stage)
@@ -65,7 +69,7 @@ class Encoder(nn.Module):
             raise UserError(f"cannot build {options.NAME}{source}: {error!s:.300}") from error
         if options.LORA_RANK:
             add_lora(body, options.LORA_RANK)
-        return cls(body, non_local_stage=cfg.MODEL.CONNNET.NON_LOCAL_STAGE)
+        return cls(body, non_local_stage=cfg.MODEL.CONNNET.NON_LOCAL_STAGE, merge=options.MERGE)
 
     def normalize(self, images: Tensor) -> Tensor:
         """(N, 3, H, W) RGB from 0 to 255, to the scale that `forward` takes."""
@@ -74,7 +78,9 @@ class Encoder(nn.Module):
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """(N, 3, H, W) to one (N, channels, H / stride, W / stride) map per level."""
-        features = self.body(pixels)
+        features = (
+            merged_features(self.body, pixels, self.merge) if self.merge else self.body(pixels)
+        )
         if self.channels_are_last:
             features = [level.permute(0, 3, 1, 2) for level in features]
         return [block(level) for block, level in zip(self.after_stage, features, strict=True)]

@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 from conn_mask_rcnn.connectivity import connectivity_loss, soft_iou_loss
 from conn_mask_rcnn.connectivity.cubes import BACKGROUND_LOGIT
-from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.decoders import DetailDecoder
 from conn_mask_rcnn.networks.encoder import Encoder
 from conn_mask_rcnn.networks.layers import resize
@@ -21,6 +20,7 @@ from conn_mask_rcnn.networks.proposals import (
     detection_losses,
     pick_seeds,
 )
+from conn_mask_rcnn.networks.ranking import drop_low_scores, rank_mask_logits
 from conn_mask_rcnn.networks.regions import box_iou, crop, mask_boxes, paste, pick
 from conn_mask_rcnn.networks.structures import Batch, Links, Logits
 
@@ -68,8 +68,6 @@ class InstanceNet(nn.Module):
 
     @classmethod
     def from_config(cls, cfg: CfgNode, *, pretrained: bool) -> "InstanceNet":
-        if not cfg.MODEL.CONNNET.CANVAS:
-            raise UserError("ConnInstanceNet has static shapes: set MODEL.CONNNET.CANVAS")
         return cls(
             encoder=Encoder.from_config(cfg, pretrained=pretrained),
             links=Links.from_config(cfg),
@@ -80,19 +78,19 @@ class InstanceNet(nn.Module):
             min_score=cfg.MODEL.INSTANCES.SCORE_THRESHOLD,
         )
 
-    def forward(self, images: Tensor) -> Logits:
-        """`images` is (N, 3, H, W) RGB from 0 to 255."""
+    def forward(self, images: Tensor, min_score: Tensor | None = None) -> Logits:
+        """`images` is (N, 3, H, W) RGB from 0 to 255. Instances below `min_score` may be left out."""
         whole = self._see(images)
         cell_scores = whole.cells.logits.sigmoid()
         seeds = pick_seeds(cell_scores, whole.overlaps, self.regions)
         regions, ownership = self._look_closer(whole, seeds)
         masks = self._fuse(ownership, regions, whole.outline)
         quality = ownership.quality.sigmoid().view_as(seeds)
-        scores, order = rank_instances(masks, (cell_scores.gather(1, seeds) * quality).sqrt())
+        scores, masks = rank_mask_logits(masks, (cell_scores.gather(1, seeds) * quality).sqrt())
         is_empty = (scores[:, 0] < self.min_score).view(-1, 1, 1, 1)
-        return Logits(
-            whole.outline.masked_fill(is_empty, BACKGROUND_LOGIT), pick(masks, order), scores
-        )
+        if min_score is not None:
+            scores, masks = drop_low_scores(min_score, scores, masks)
+        return Logits(whole.outline.masked_fill(is_empty, BACKGROUND_LOGIT), masks, scores)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         whole = self._see(batch.images, batch.merged)
@@ -162,25 +160,6 @@ class InstanceNet(nn.Module):
         size = outline.shape[-2], outline.shape[-1]
         own, gates = paste(crops.permute(2, 0, 1, 3, 4), regions, size)
         return (own + BACKGROUND_LOGIT).addcmul(gates, outline.clamp(-6, 6))
-
-
-def rank_instances(masks: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-    """Lower each score by the share of its mask that better instances have taken, then sort.
-
-    Args:
-        masks: (N, K, H, W) logits.
-        scores: (N, K).
-
-    Returns:
-        The new (N, K) scores, best first, and the (N, K) indices that they belong to.
-    """
-    count = scores.shape[1]
-    scores, order = scores.topk(count, dim=1)
-    pixels = pick((masks[..., 1::4, 1::4] > 0).flatten(2).float(), order)
-    better = torch.ones(count, count, device=masks.device).tril(-1)
-    free = (pixels * (better @ pixels == 0)).sum(2) / pixels.sum(2).clamp(min=1)
-    scores, reorder = (scores * (0.05 + 0.95 * free)).topk(count, dim=1)
-    return scores, order.gather(1, reorder)
 
 
 def _best_iou(predicted: Tensor, truths: Tensor) -> Tensor:

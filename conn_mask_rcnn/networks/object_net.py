@@ -53,8 +53,8 @@ class ObjectNet(nn.Module):
             test_scales=scales if cfg.TEST.AUG.ENABLED else (),
         )
 
-    def forward(self, images: Tensor) -> Logits:
-        """`images` is (N, 3, H, W) RGB from 0 to 255."""
+    def forward(self, images: Tensor, min_score: Tensor | None = None) -> Logits:
+        """`images` is (N, 3, H, W) RGB from 0 to 255. There are no instances to score."""
         cube = self._averaged_cube(images) if self.test_scales else self.cube(images)
         return Logits(self.links.decode(cube))
 

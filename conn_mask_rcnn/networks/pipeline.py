@@ -48,7 +48,7 @@ class Pipeline(nn.Module):
     """Shrink, sketch and enlarge, apart, so that a runtime can batch and replay the middle one."""
 
     def __init__(self, network: nn.Module, sizing: Sizing) -> None:
-        """`network` takes (N, 3, h, w) RGB from 0 to 255 and returns `Logits`."""
+        """`network` takes (N, 3, h, w) RGB from 0 to 255 and a least score, and returns `Logits`."""
         super().__init__()
         self.network = network
         self.sizing = sizing
@@ -60,13 +60,9 @@ class Pipeline(nn.Module):
 
     def sketch(self, small: Tensor, score_threshold: Tensor) -> Sketch:
         """`small` is what `shrink` gives, and the threshold has no dimensions."""
-        outlines, claims, scores = self.network(small)
+        outlines, claims, scores = self.network(small, score_threshold)
         if claims is not None:
             worth = scores[:, :, None, None]
-            if claims.device.type == "cpu":
-                # Enlarging costs a CPU much for each map. A GPU would have to wait for the count.
-                needed = _leading_indices(scores >= score_threshold)
-                claims, worth = claims.index_select(1, needed), worth.index_select(1, needed)
             claims = claims.masked_fill(worth < score_threshold, -1e3)
             outlines = torch.cat([outlines, claims.amax(1, keepdim=True)], dim=1)
             # Weighted by score, or a poor duplicate would take pixels from the best instance.
@@ -88,11 +84,3 @@ class Pipeline(nn.Module):
         saliency, is_owned = maps[0], maps[1] > mask_threshold
         owners = resize(sketch.claims, photos.shape[-2:]).argmax(1).add(1).to(torch.uint8)
         return saliency, owners * is_owned, sketch.scores
-
-
-def _leading_indices(wanted: Tensor) -> Tensor:
-    """The first columns of (N, K) bool, at least one, that hold the leading Trues of all rows."""
-    count = wanted.sum(1).amax(0).clamp(min=1)
-    indices = (torch.arange(wanted.shape[1]) < count).nonzero().squeeze(1)
-    torch._check(indices.shape[0] > 0)  # an export cannot work that out
-    return indices

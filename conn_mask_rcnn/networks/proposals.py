@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from conn_mask_rcnn.networks.layers import conv_block
-from conn_mask_rcnn.networks.regions import box_iou, pick, pixel_centers
+from conn_mask_rcnn.networks.regions import box_iou, cell_centers, pick
 
 
 class Cells(NamedTuple):
@@ -37,8 +37,7 @@ class CellDetector(nn.Module):
         """`features` is (N, dim, h, w)."""
         height, width = features.shape[-2:]
         outputs = self.predictor(self.tower(features)).float().flatten(2).transpose(1, 2)
-        axes = pixel_centers(width, features), pixel_centers(height, features)
-        centers = torch.stack(torch.meshgrid(*axes, indexing="xy"), dim=-1).flatten(0, 1)
+        centers = cell_centers(height, width, features)
         before, after = outputs[..., 1:].sigmoid().chunk(2, dim=-1)
         return Cells(outputs[..., 0], torch.cat([centers - before, centers + after], dim=-1))
 

@@ -13,6 +13,12 @@ def pixel_centers(count: int, like: Tensor) -> Tensor:
     return (torch.arange(count, device=like.device, dtype=torch.float32) + 0.5) / count
 
 
+def cell_centers(height: int, width: int, like: Tensor) -> Tensor:
+    """(height * width, 2) x and y from 0 to 1, row by row, on the device of `like`."""
+    axes = pixel_centers(width, like), pixel_centers(height, like)
+    return torch.stack(torch.meshgrid(*axes, indexing="xy"), dim=-1).flatten(0, 1)
+
+
 def pick(values: Tensor, indices: Tensor) -> Tensor:
     """(N, L, ...) values at (N, K) indices, as (N, K, ...)."""
     count, length = values.shape[:2]

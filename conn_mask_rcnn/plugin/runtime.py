@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.connectivity.cubes import BACKGROUND_LOGIT
-from conn_mask_rcnn.networks.instance_net import rank_instances
-from conn_mask_rcnn.networks.regions import paste, pick
+from conn_mask_rcnn.networks.ranking import drop_low_scores, rank_mask_logits
+from conn_mask_rcnn.networks.regions import paste
 from conn_mask_rcnn.networks.structures import Logits
 from conn_mask_rcnn.plugin.batches import swap_channels
 from conn_mask_rcnn.plugin.configuration import restore_config
@@ -27,7 +27,7 @@ class RCNNNetwork(nn.Module):
         self.rcnn: Any = initialize_model(cfg, strict=True)[0]
         self.image_format = cfg.INPUT.FORMAT
 
-    def forward(self, images: Tensor) -> Logits:
+    def forward(self, images: Tensor, min_score: Tensor) -> Logits:
         """`images` is (N, 3, H, W) RGB from 0 to 255."""
         inputs = [{"image": image} for image in swap_channels(images, self.image_format)]
         results = self.rcnn.inference(inputs, do_postprocess=False)
@@ -35,8 +35,8 @@ class RCNNNetwork(nn.Module):
         masks, scores = map(torch.stack, zip(*(_paste(r, slots) for r in results), strict=True))
         is_sure = (scores >= UNION_SCORE)[..., None, None]
         union = torch.where(is_sure, masks, BACKGROUND_LOGIT).amax(1, keepdim=True)
-        scores, order = rank_instances(masks, scores)
-        return Logits(union, pick(masks, order), scores)
+        scores, masks = drop_low_scores(min_score, *rank_mask_logits(masks, scores))
+        return Logits(union, masks, scores)
 
 
 def _paste(detections: Instances, slots: int) -> tuple[Tensor, Tensor]:

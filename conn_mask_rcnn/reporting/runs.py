@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
-from conn_mask_rcnn.data.coco import read_json
+from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 
 RESULTS_FILE = "results.json"

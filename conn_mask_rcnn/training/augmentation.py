@@ -11,14 +11,18 @@ from fvcore.common.config import CfgNode
 from torch import Tensor
 from torch.nn import functional as F
 
-from conn_mask_rcnn.networks.layers import resize
-from conn_mask_rcnn.networks.regions import pixel_centers
+from conn_mask_rcnn.networks.regions import mask_boxes, pixel_centers
 from conn_mask_rcnn.networks.structures import UNOWNED, Batch
+from conn_mask_rcnn.training.collages import make_collages
+from conn_mask_rcnn.training.draws import chance, uniform, unit_square
 from conn_mask_rcnn.training.samples import Canvases
 from conn_mask_rcnn.training.textures import random_textures
 
 _PADDING_GREY = 118.0
 _EMPTY_WINDOW_TRIES = 12
+# A close crop's sides, as shares of those of the box around everything salient.
+_CLOSE_WINDOW = (0.65, 1.0)
+_THUMBNAIL_SIDES = (28, 144)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Augmentation:
     blur: float = 0.0
     paste: float = 0.0
     empty: float = 0.0
+    close: float = 0.0
+    collage: float = 0.0
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Augmentation":
@@ -49,11 +55,11 @@ class Augmentation:
     def __call__(self, canvases: Canvases) -> Batch:
         pixels, sizes = canvases.pixels.permute(0, 3, 1, 2), canvases.sizes
         labels = pixels[:, 3:].float()
-        points = self._window_points(sizes)
+        points = self._window_points(labels, sizes)
         if self.empty:
-            emptied = _chance(self.empty, sizes)
+            emptied = chance(self.empty, sizes)
             empty_points, is_free = _empty_window_points(labels, sizes, self.size)
-            cropped = emptied & is_free & _chance(0.7, sizes)
+            cropped = emptied & is_free & chance(0.5, sizes)
             points = torch.where(cropped, empty_points, points)
         images, labels = _sample(pixels[:, :3].float(), labels, points, sizes)
         if self.empty:
@@ -62,30 +68,43 @@ class Augmentation:
         classes = canvases.classes
         if self.paste:
             images, labels, classes = self._paste_objects(images, labels, classes)
+        merged = canvases.merged
+        if self.collage:
+            chosen = chance(self.collage, sizes)
+            collage = make_collages(Batch(images, labels, classes, merged))
+            images = torch.where(chosen, collage.images, images)
+            labels = torch.where(chosen, collage.labels, labels)
+            classes = torch.where(chosen.view(-1, 1), collage.classes, classes)
+            merged = merged & ~chosen.flatten()
         if self.blur:
-            blurred = resize(F.avg_pool2d(images, 4), images.shape[-2:])
-            images = torch.lerp(
-                images, blurred, _chance(self.blur, sizes) * _uniform(0.5, 1, sizes)
-            )
+            images = torch.where(chance(self.blur, sizes), _as_thumbnails(images), images)
         if self.color:
             images = self._shift_colors(images)
-        return Batch(images, labels.squeeze(1).to(torch.uint8), classes, canvases.merged)
+        return Batch(images, labels.squeeze(1).to(torch.uint8), classes, merged)
 
-    def _window_points(self, sizes: Tensor) -> Tensor:
+    def _window_points(self, labels: Tensor, sizes: Tensor) -> Tensor:
         """(N, S, S, 2) source pixels that a rescaled, turned, cropped and flipped window shows."""
         extent = sizes.view(-1, 1, 1, 2)
         window = extent if self.squash else extent.amin(-1, keepdim=True)
-        stretch = _uniform(-1, 1, sizes) * math.log(self.stretch) / 2
-        window = window * torch.cat([stretch, -stretch], -1).exp() / _uniform(*self.zoom, sizes)
+        stretch = uniform(-1, 1, sizes) * math.log(self.stretch) / 2
+        window = window * torch.cat([stretch, -stretch], -1).exp() / uniform(*self.zoom, sizes)
         center = extent / 2 + (torch.rand_like(extent) - 0.5) * (extent - window)
-        x, y = _unit_square(self.size, sizes).split(1, dim=-1)
-        sign = 1 - 2 * _chance(0.5, sizes).float()
+        if self.close:
+            low, high = mask_boxes(labels != 0).view(-1, 1, 1, 4).chunk(2, dim=-1)
+            is_close = chance(self.close, sizes) & (high > low).all(-1, keepdim=True)
+            tight = (high - low) * uniform(*_CLOSE_WINDOW, sizes)
+            tight = tight if self.squash else tight.amin(-1, keepdim=True)
+            shift = (torch.rand_like(extent) - 0.5) * (high - low - tight)
+            window = torch.where(is_close, tight, window)
+            center = torch.where(is_close, (low + high) / 2 + shift, center)
+        x, y = unit_square(self.size, sizes).split(1, dim=-1)
+        sign = 1 - 2 * chance(0.5, sizes).float()
         x, y = (
             x * sign if self.flip == "horizontal" else x,
             y * sign if self.flip == "vertical" else y,
         )
         x, y = x * window[..., :1], y * window[..., 1:]
-        angle = _uniform(-1, 1, sizes) * math.radians(self.rotation) * _chance(0.5, sizes)
+        angle = uniform(-1, 1, sizes) * math.radians(self.rotation) * chance(0.5, sizes)
         cos, sin = angle.cos(), angle.sin()
         return center + torch.cat([x * cos - y * sin, x * sin + y * cos], dim=-1)
 
@@ -95,42 +114,38 @@ class Augmentation:
         """Put the largest instance of another image in front, where it hides under half."""
         shift = max(1, len(images) // 2)
         donors = torch.cat([images, labels == 1], dim=1).roll(shift, 0)
-        offset = torch.cat([_uniform(-0.5, 0.5, images) for _ in "xy"], dim=-1)
-        grid = (2 * _unit_square(self.size, images) + offset) / _uniform(0.5, 1.0, images)
+        offset = torch.cat([uniform(-0.5, 0.5, images) for _ in "xy"], dim=-1)
+        grid = (2 * unit_square(self.size, images) + offset) / uniform(0.5, 1.0, images)
         colors, alpha = F.grid_sample(donors, grid, align_corners=False).split(3, dim=1)
         largest_id = (labels * (labels != UNOWNED)).amax((1, 2, 3), keepdim=True)
         salient = labels != 0
         hidden = (alpha * salient).sum((1, 2, 3), keepdim=True)
         fits = (hidden < 0.5 * salient.sum((1, 2, 3), keepdim=True)) & (largest_id < UNOWNED - 1)
-        alpha = alpha * (fits & _chance(self.paste, images))
+        alpha = alpha * (fits & chance(self.paste, images))
         new_id = largest_id + 1
         classes = classes.scatter(1, new_id.view(-1, 1).long(), classes[:, 1:2].roll(shift, 0))
         return torch.lerp(images, colors, alpha), torch.where(alpha > 0.5, new_id, labels), classes
 
     def _shift_colors(self, images: Tensor) -> Tensor:
         brightness, contrast, saturation = (
-            _uniform(1 - self.color, 1 + self.color, images) for _ in range(3)
+            uniform(1 - self.color, 1 + self.color, images) for _ in range(3)
         )
-        is_colorful = ~_chance(self.color / 5, images)
+        is_colorful = ~chance(self.color / 5, images)
         grey = images.mean(1, keepdim=True)
         images = torch.lerp(grey, images, saturation * is_colorful)
         images = torch.lerp(grey.mean((2, 3), keepdim=True), images, contrast)
         return (images * brightness).clamp(0, 255)
 
 
-def _uniform(low: float, high: float, like: Tensor) -> Tensor:
-    """(N, 1, 1, 1): one draw for each row of `like`."""
-    return low + (high - low) * torch.rand(len(like), 1, 1, 1, device=like.device)
-
-
-def _chance(probability: float, like: Tensor) -> Tensor:
-    return _uniform(0, 1, like) < probability
-
-
-def _unit_square(size: int, like: Tensor) -> Tensor:
-    """(1, size, size, 2) x and y from -0.5 to 0.5."""
-    axis = pixel_centers(size, like) - 0.5
-    return torch.stack(torch.meshgrid(axis, axis, indexing="xy"), dim=-1).unsqueeze(0)
+def _as_thumbnails(images: Tensor) -> Tensor:
+    """(N, 3, S, S), each shrunk to a random small size and enlarged again."""
+    size, (smallest, largest) = images.shape[-1], _THUMBNAIL_SIDES
+    sides = uniform(math.log(smallest), math.log(largest), images).exp().round().clamp(max=size)
+    cells = torch.arange(largest, device=images.device).unsqueeze(1) + 0.5
+    # (N, 1, largest, S): triangle filters, which serve both ways.
+    taps = (1 - (pixel_centers(size, images) * sides - cells).abs()).relu() * (cells < sides)
+    shrink, enlarge = F.normalize(taps, p=1, dim=3), F.normalize(taps, p=1, dim=2)
+    return enlarge.mT @ (shrink @ images @ shrink.mT) @ enlarge
 
 
 def _look_up(maps: Tensor, points: Tensor, mode: str) -> Tensor:
@@ -155,11 +170,11 @@ def _empty_window_points(labels: Tensor, sizes: Tensor, size: int) -> tuple[Tens
     shape, extent = (len(sizes), _EMPTY_WINDOW_TRIES, 1, 2), sizes.view(-1, 1, 1, 2)
     windows = extent.amin(-1, keepdim=True) * (0.2 + 0.4 * torch.rand(shape, device=sizes.device))
     centers = extent / 2 + (torch.rand_like(windows) - 0.5) * (extent - windows)
-    probes = centers + 1.2 * windows * _unit_square(24, sizes).view(1, 1, -1, 2)
+    probes = centers + 1.2 * windows * unit_square(24, sizes).view(1, 1, -1, 2)
     free = (_look_up(labels, probes, "nearest") == 0).all(-1).view(*shape[:3], 1)
     room, best = (windows.prod(-1, keepdim=True) * free).max(1, keepdim=True)
     window, center = (values.gather(1, best.expand(-1, -1, -1, 2)) for values in (windows, centers))
     # Half of the windows are tiled in mirror image, or blur alone would give them all away.
-    tiles = torch.where(_chance(0.5, sizes), _uniform(1.5, 3, sizes), 1.0)
-    folded = 0.5 - ((_unit_square(size, sizes) * tiles + 0.5) % 2 - 1).abs()
+    tiles = torch.where(chance(0.5, sizes), uniform(1.5, 3, sizes), 1.0)
+    folded = 0.5 - ((unit_square(size, sizes) * tiles + 0.5) % 2 - 1).abs()
     return center + window * folded, room > 0

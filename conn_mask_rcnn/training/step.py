@@ -10,10 +10,12 @@ from detectron2.utils import comm
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from conn_mask_rcnn.networks.precision import has_bfloat16
 from conn_mask_rcnn.networks.replay import Replay
 from conn_mask_rcnn.plugin.batches import batch_to_inputs
 from conn_mask_rcnn.plugin.meta_archs import NetworkModel
 from conn_mask_rcnn.training.augmentation import Augmentation
+from conn_mask_rcnn.training.cpu import keep_freed_memory, unfuse_attention
 from conn_mask_rcnn.training.samples import Canvases
 from conn_mask_rcnn.training.solver import Solver
 
@@ -22,12 +24,20 @@ class TrainingStep:
     """On one GPU, the project's own networks replay the whole step as a CUDA graph."""
 
     def __init__(self, cfg: CfgNode, model: nn.Module) -> None:
-        on_gpu = torch.device(cfg.MODEL.DEVICE).type == "cuda"
+        device = torch.device(cfg.MODEL.DEVICE)
+        on_gpu = device.type == "cuda"
         self._cfg = cfg
         self._is_static = isinstance(model, NetworkModel)
-        self.mixed_precision = cfg.SOLVER.AMP.ENABLED and _has_bfloat16(on_gpu)
+        self.mixed_precision = cfg.SOLVER.AMP.ENABLED and has_bfloat16(device)
+        if not on_gpu:
+            keep_freed_memory()
+            if self.mixed_precision:
+                unfuse_attention(model)
         if self._is_static or not on_gpu:
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if cfg.SOLVER.FREEZE_NORM_STATS:
+            for norm in (m for m in model.modules() if isinstance(m, nn.BatchNorm2d)):
+                norm.register_forward_pre_hook(_use_stored_statistics)
         self.solver = Solver(cfg, model)
         self.augmentation = Augmentation.from_config(cfg)
         self._forward: Callable[[Any], dict[str, Tensor]] = model
@@ -59,8 +69,6 @@ class TrainingStep:
         return {name: loss.detach() for name, loss in losses.items()}
 
 
-def _has_bfloat16(on_gpu: bool) -> bool:
-    """Whether the processor has instructions for it. Emulated, it is slower than float32."""
-    if on_gpu:
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+def _use_stored_statistics(norm: nn.Module, inputs: object) -> None:
+    """A hook, since each validation ends by putting the whole model back into training mode."""
+    norm.eval()

@@ -11,8 +11,8 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
-from conn_mask_rcnn.data.coco import read_json
 from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.reporting.charts import Chart

@@ -1,0 +1,3 @@
+_BASE_: [../objects.yaml, ../../base/continue_objects.yaml]
+MODEL: {WEIGHTS: start/objects.safetensors}
+OUTPUT_DIR: output/shipped/objects

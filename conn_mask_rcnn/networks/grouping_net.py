@@ -1,0 +1,131 @@
+"""Salient instances by connectivity at two ranges: far links group, and near links outline."""
+
+from typing import NamedTuple
+
+import torch
+from fvcore.common.config import CfgNode
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from conn_mask_rcnn.networks.decoders import DetailDecoder
+from conn_mask_rcnn.networks.encoder import Encoder
+from conn_mask_rcnn.networks.grouping import (
+    GroupingHead,
+    Groups,
+    group_targets,
+    grouping_losses,
+    mask_loss,
+    pick_groups,
+)
+from conn_mask_rcnn.networks.layers import conv_block, resize
+from conn_mask_rcnn.networks.ranking import drop_low_scores
+from conn_mask_rcnn.networks.regions import mask_boxes, pick
+from conn_mask_rcnn.networks.structures import UNOWNED, Batch, Links, Logits
+
+_TRAINED_MASKS = 8
+_PIXEL_DIM = 32
+# Labels that merge touching objects still teach what is whole, so they count a little.
+_MERGED_TRUST = 0.4
+
+
+class _Features(NamedTuple):
+    cube: Tensor  # (N, C, H, W) logits
+    saliency: Tensor  # (N, 1, H, W) logits
+    pixels: Tensor  # (N, dim, H / 4, W / 4) embeddings
+    groups: Groups
+    grid: tuple[int, int]
+
+
+class GroupingNet(nn.Module):
+    def __init__(
+        self,
+        *,
+        encoder: Encoder,
+        links: Links,
+        dim: int,
+        head_dim: int,
+        rounds: int,
+        max_instances: int,
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.decoder = DetailDecoder(encoder, dim, len(links))
+        self.grouping = GroupingHead(sum(encoder.channels), head_dim, rounds)
+        self.embed_cells = nn.Linear(head_dim, _PIXEL_DIM)
+        self.embed_detail = nn.Conv2d(dim // 4, _PIXEL_DIM, 1)
+        self.embed_pixels = nn.Sequential(
+            conv_block(_PIXEL_DIM, _PIXEL_DIM), nn.Conv2d(_PIXEL_DIM, _PIXEL_DIM, 3, padding=1)
+        )
+        self.kernels = nn.Linear(head_dim, _PIXEL_DIM + 2)
+        nn.init.normal_(self.kernels.weight, std=0.005)
+        self.links = links
+        self.max_instances = max_instances
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, *, pretrained: bool) -> "GroupingNet":
+        return cls(
+            encoder=Encoder.from_config(cfg, pretrained=pretrained),
+            links=Links.from_config(cfg),
+            dim=cfg.MODEL.CONNNET.DIM,
+            head_dim=cfg.MODEL.INSTANCES.DIM,
+            rounds=cfg.MODEL.INSTANCES.DEPTH,
+            max_instances=cfg.MODEL.INSTANCES.REGIONS,
+        )
+
+    def forward(self, images: Tensor, min_score: Tensor | None = None) -> Logits:
+        """`images` is (N, 3, H, W) RGB from 0 to 255. Instances below `min_score` may be left out."""
+        features = self.forward_features(images)
+        groups = features.groups
+        scores, seeds = pick_groups(groups, self.max_instances)
+        if min_score is not None:
+            scores, seeds = drop_low_scores(min_score, scores, seeds)
+        return Logits(features.saliency, self._masks(features, seeds, features.saliency), scores)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        features = self.forward_features(batch.images)
+        # Masks are compared at half size. Ids come largest first, so the smallest miss out.
+        labels = batch.labels.unsqueeze(1)
+        ids = torch.arange(1, self.max_instances + 1, device=labels.device, dtype=torch.uint8)
+        masks = labels[..., 1::4, 1::4] == ids.view(1, -1, 1, 1)
+        shares = F.adaptive_avg_pool2d(masks.float(), features.grid).flatten(2)
+        salient = F.adaptive_avg_pool2d((labels != 0).float(), features.grid).flatten(1)
+        targets = group_targets(shares, mask_boxes(masks) / masks.shape[-1], salient)
+        trust = torch.where(batch.merged, _MERGED_TRUST, 1.0).unsqueeze(1)
+
+        # Sampling cells by their weights gives each instance the same chance of a mask.
+        noise = torch.empty_like(targets.weights).exponential_()
+        seeds = (targets.weights / noise).topk(min(_TRAINED_MASKS, noise.shape[1])).indices
+        seed_ids = (targets.owners.gather(1, seeds) + 1).to(torch.uint8)
+        wanted = F.avg_pool2d((labels == seed_ids[..., None, None]).float(), 2)
+        known = (labels[..., ::2, ::2] != UNOWNED).float()
+        logits = self._masks(features, seeds, F.avg_pool2d(features.saliency, 2))
+        errors = mask_loss(logits.flatten(2), wanted.flatten(2), known.flatten(2))
+        weights = (
+            (targets.coverage.gather(1, seeds) > 0.3)
+            * trust
+            * (shares.amax(2) > 0).sum(1, True).sqrt()
+        )
+        return {
+            "loss_connectivity": self.links.loss(features.cube, batch.labels).mean(),
+            **grouping_losses(features.groups, targets, trust),
+            "loss_mask": 2 * (errors * weights).sum() / weights.sum().clamp(min=1),
+        }
+
+    def forward_features(self, images: Tensor) -> _Features:
+        pixels = self.encoder.normalize(images)
+        levels = self.decoder.stack(self.encoder(pixels))
+        cube, fine = self.decoder.decode(self.decoder.reduce(levels).permute(0, 3, 1, 2), pixels)
+        groups, grid = self.grouping(levels), (levels.shape[1], levels.shape[2])
+        cells = self.embed_cells(groups.features).unflatten(1, grid).permute(0, 3, 1, 2)
+        embeddings = self.embed_pixels(self.embed_detail(fine) + resize(cells, fine.shape[-2:]))
+        return _Features(cube, self.links.decode(cube.detach()), embeddings, groups, grid)
+
+    def _masks(self, features: _Features, seeds: Tensor, saliency: Tensor) -> Tensor:
+        """(N, K, H, W) logits of (N, K) cells' objects, at the size of (N, 1, H, W) `saliency`."""
+        kernels = self.kernels(pick(features.groups.features, seeds))
+        size = features.pixels.shape[-2:]
+        detail = (kernels[..., 2:] @ features.pixels.flatten(2)).unflatten(2, size).float()
+        rows = pick(features.groups.rounds[-1].links, seeds).unflatten(2, features.grid)
+        bias, gain = kernels[..., :2, None, None].float().unbind(2)
+        own = resize(detail + resize(rows.clamp(min=-12), size) + bias, saliency.shape[-2:])
+        return own + gain.sigmoid() * (saliency.clamp(-8, 4) - 1)
