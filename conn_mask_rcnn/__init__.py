@@ -1,5 +1,6 @@
 """Salient object and salient instance segmentation by pixel connectivity."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,9 @@ if TYPE_CHECKING:
     from conn_mask_rcnn.inference import Prediction, Predictor
 
 __all__ = ["Prediction", "Predictor", "UserError"]
+
+# ONNX Runtime reads it as it loads, and would otherwise report on its use and keep a device id.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _HOMES = {"Prediction": "inference", "Predictor": "inference", "UserError": "errors"}
 

@@ -10,9 +10,10 @@ from PIL import Image
 from skimage import data as sample_photos
 from tabulate import tabulate
 
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.data.convert import Options, convert_folders
 from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.data.images import Photo, read_image
 from conn_mask_rcnn.data.rle import decode_mask
 from conn_mask_rcnn.data.scenes import write_scenes
 from conn_mask_rcnn.data.storage import save_dataset
@@ -20,11 +21,11 @@ from conn_mask_rcnn.drawing.overlays import overlay
 from conn_mask_rcnn.drawing.sheets import contact_sheet, fit_within
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Predictor
-from conn_mask_rcnn.inference.jobs import draw
 from conn_mask_rcnn.inference.outputs import write_png
+from conn_mask_rcnn.inference.pictures import draw
+from conn_mask_rcnn.ownership import OwnFiles
 from conn_mask_rcnn.plugin import load_config
 from conn_mask_rcnn.training.run import train
-from conn_mask_rcnn.training.run_folder import RunFolder
 
 MODELS = {"Conn Mask R-CNN": "small_conn_mask_rcnn", "ConnNet": "small_connnet"}
 PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")
@@ -40,6 +41,10 @@ _CHECKER_SIDE = 12
 def run_demo(output: Path, overrides: Sequence[str] = ()) -> None:
     """Write everything under `output`. `overrides` are KEY VALUE pairs for both trainings."""
     pictures = [output / "predictions.png", output / "zoo.png"]
+    own, names = OwnFiles(output), [*(p.name for p in pictures), "demo_scenes", "datasets/demo"]
+    if not own.is_recorded and (output / "demo_scenes" / "masks" / "00399.png").is_file():
+        own.adopt(names)  # releases up to 0.2 kept no record
+    own.claim(names)
     with _datasets_under(output / "datasets"):
         print(f"Generating {_SCENES} labelled scenes, and converting them")
         _make_dataset(output / "demo_scenes")
@@ -70,7 +75,9 @@ def zoo_picture() -> np.ndarray:
     rows = []
     for model, kind in (("instances", "overlay"), ("objects", "cutout")):
         predictions = Predictor(model, eager=True)(photos)
-        rows.append([_tile(draw(kind, *pair)) for pair in zip(photos, predictions, strict=True)])
+        rows.append(
+            [_tile(draw(kind, *pair)) for pair in zip(map(Photo, photos), predictions, strict=True)]
+        )
     gaps = ((_GAP, 0), (_GAP, 0), (0, 0))
     grid = np.vstack([np.hstack([np.pad(tile, gaps) for tile in row]) for row in rows])
     return grid[_GAP:, _GAP:]

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from secrets import token_hex
 
-PARTIAL_SUFFIX = ".partial"
+PARTIAL_SUFFIX = ".connnet-partial"
 
 
 @contextmanager
@@ -15,7 +16,8 @@ def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
     `durable` also waits for the disk, so that the file survives a power cut.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    # Cut short, since the name itself may be as long as a name can be.
+    scratch = path.with_name(f".{path.name[:40]}.{token_hex(6)}{PARTIAL_SUFFIX}")
     try:
         yield scratch
         if durable:

@@ -11,5 +11,12 @@ if __name__ == "__main__":
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
     parser.add_argument("opts", nargs="*", metavar="KEY VALUE", help="changes to its config")
-    args = parser.parse_args()
-    shrink_weights(args.source, args.target, args.opts)
+    parser.add_argument(
+        "--blend",
+        nargs=2,
+        metavar=("START", "SHARE"),
+        help="keep this share of the way from START, the weights that SOURCE was fine-tuned from",
+    )
+    args = parser.parse_intermixed_args()
+    blend = args.blend and (Path(args.blend[0]), float(args.blend[1]))
+    shrink_weights(args.source, args.target, args.opts, blend)

@@ -6,7 +6,9 @@ import cv2
 import numpy as np
 
 from conn_mask_rcnn.benchmark.workload import Labelled
-from conn_mask_rcnn.data.images import list_images, read_grey, read_image
+from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.data.listing import list_images
+from conn_mask_rcnn.data.map_files import read_map
 
 _HEIGHT, _WIDTH = 300, 400
 _SMALLEST_CROP = 96
@@ -57,7 +59,7 @@ def walls(count: int) -> Iterator[np.ndarray]:
 def object_free_crops(files: Labelled) -> Iterator[np.ndarray]:
     """Of each photo with room for one, the largest square that keeps clear of its objects."""
     for path in list_images(files.images):
-        is_free = np.pad(read_grey(files.masks / f"{path.stem}.png") == 0, 1).view(np.uint8)
+        is_free = np.pad(read_map(files.masks / f"{path.stem}.png") == 0, 1).view(np.uint8)
         room = cv2.distanceTransform(is_free, cv2.DIST_C, 3)[1:-1, 1:-1]
         y, x = np.unravel_index(room.argmax(), room.shape)
         reach = int(0.9 * room[y, x])

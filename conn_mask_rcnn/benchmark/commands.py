@@ -14,7 +14,8 @@ from conn_mask_rcnn.benchmark.rows import Reading, Row, Target, absolute, ratio,
 from conn_mask_rcnn.benchmark.timing import time_connnet, time_python
 from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Labelled, Workload
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
-from conn_mask_rcnn.data.images import list_images, read_grey
+from conn_mask_rcnn.data.listing import list_images
+from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.data.parallel import map_in_threads
 from conn_mask_rcnn.data.storage import split_path
 from conn_mask_rcnn.inference import Predictor
@@ -108,7 +109,9 @@ def _predict(work: Workload, model: str, photos: Path, *options: str, repeats: i
         Predictor(work.models[model], device="cpu")  # its export is cached once, and not timed
     choices = "--model", work.models[model], "--device", work.device
     output = mkdtemp(dir=work.scratch)
-    return time_connnet("predict", photos, *choices, "--output", output, *options, repeats=repeats)
+    return time_connnet(
+        "predict", photos, *choices, "--output", output, "--overwrite", *options, repeats=repeats
+    )
 
 
 def _convert(files: Labelled) -> Reading:
@@ -120,7 +123,7 @@ def _blurred_maps(work: Workload, files: Labelled) -> Path:
     folder = Path(mkdtemp(dir=work.scratch))
 
     def write(path: Path) -> None:
-        mask = (read_grey(path) > 0).view(np.uint8) * 255
+        mask = (read_map(path) > 0).view(np.uint8) * 255
         write_png(folder / path.name, cv2.blur(np.roll(mask, 3, axis=1), (15, 15)))
 
     list(map_in_threads(write, list_images(files.masks)))

@@ -32,5 +32,6 @@ GROUPS = {
     "evaluate": Group("commands.evaluate_maps", "connnet evaluate maps against PySODMetrics"),
     "tenfold": Group("commands.tenfold", "ten times the images in predict, convert and evaluate"),
     "outlines": Group("quality.outlines", "refined against bilinear outlines at 12 MP"),
+    "subjects": Group("subjects.lost_subjects", "subjects lost in thumbnails and crops", True),
     "empty": Group("quality.empty_results", "object-free images that come out empty"),
 }

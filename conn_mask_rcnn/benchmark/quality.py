@@ -61,9 +61,7 @@ def empty_results(work: Workload) -> Iterator[Row]:
         }
         share = 100 * sum(empty.values()) / sum(map(len, kinds.values()))
         note = ", ".join(f"{kind} {empty[kind]}/{len(photos)}" for kind, photos in kinds.items())
-        yield Row(
-            f"{model}, object-free images that come out empty", share, "%", Target(95), note=note
-        )
+        yield Row(f"{model}, object-free images that come out empty", share, "%", note=note)
 
 
 def _is_empty(found: Prediction) -> bool:

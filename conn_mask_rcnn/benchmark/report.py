@@ -15,6 +15,7 @@ from tabulate import tabulate
 from conn_mask_rcnn.benchmark.rows import Row
 from conn_mask_rcnn.data.parallel import core_count
 from conn_mask_rcnn.files import write_atomically
+from conn_mask_rcnn.ownership import check_replaceable
 
 _COLUMNS = ("Row", "Ours", "Peer", "Result", "Target", "Verdict", "Peak memory", "Note")
 _LEGEND = """\
@@ -46,6 +47,8 @@ class Report:
         self.json, self.markdown = folder / f"{stem}.json", folder / f"{stem}.md"
         self.hardware = hardware
         self.groups: dict[str, Any] = {}
+        check_replaceable(self.json, "--output", b'"hardware": {')
+        check_replaceable(self.markdown, "--output", b"# Benchmark: ")
         if self.json.exists():
             self.groups = json.loads(self.json.read_bytes())["groups"]
 

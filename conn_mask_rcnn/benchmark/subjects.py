@@ -26,7 +26,9 @@ def _thumbnail(side: int, photo: np.ndarray, subject: np.ndarray) -> _Example:
 def _close_crop(photo: np.ndarray, subject: np.ndarray) -> _Example:
     """The subject's box, less a twelfth on each side."""
     x, y, width, height = cv2.boundingRect(subject.view(np.uint8))
-    window = np.s_[y + height // 12 : y + height - height // 12, x + width // 12 : x + width - width // 12]
+    window = np.s_[
+        y + height // 12 : y + height - height // 12, x + width // 12 : x + width - width // 12
+    ]
     return photo[window], subject[window]
 
 
@@ -40,7 +42,7 @@ VIEWS: dict[str, Callable[[np.ndarray, np.ndarray], _Example]] = {
 def is_lost(found: Prediction, subject: np.ndarray) -> bool:
     """Whether the mask, or the instances together, miss over half of the subject."""
     kept = found.mask if found.masks is None else found.mask & found.masks.any(0)
-    return 2 * np.count_nonzero(kept & subject) < np.count_nonzero(subject)
+    return bool(2 * np.count_nonzero(kept & subject) < np.count_nonzero(subject))
 
 
 def lost_subjects(work: Workload) -> Iterator[Row]:

@@ -17,6 +17,7 @@ from conn_mask_rcnn.benchmark import stock
 from conn_mask_rcnn.benchmark.rows import Reading, Row, Target, fastest, ratio, speedup
 from conn_mask_rcnn.benchmark.timing import Call, gpu_peak, race
 from conn_mask_rcnn.benchmark.workload import Workload
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.data import convert
 from conn_mask_rcnn.data.datasets import list_datasets, load_dataset
 from conn_mask_rcnn.data.storage import save_dataset
@@ -24,7 +25,6 @@ from conn_mask_rcnn.plugin.catalog import register_datasets
 from conn_mask_rcnn.plugin.configuration import load_config
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from conn_mask_rcnn.training.run import train
-from conn_mask_rcnn.training.run_folder import RunFolder
 from conn_mask_rcnn.training.trainer import Trainer
 
 _NAME = "benchmark"

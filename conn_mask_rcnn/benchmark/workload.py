@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.images import list_images
 from conn_mask_rcnn.data.layouts import Kind
+from conn_mask_rcnn.data.listing import list_images
 from conn_mask_rcnn.data.parallel import map_in_threads
 from conn_mask_rcnn.data.scenes import generate_scene
 from conn_mask_rcnn.errors import UserError

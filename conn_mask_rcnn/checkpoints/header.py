@@ -8,8 +8,11 @@ from typing import Any
 from fvcore.common.config import CfgNode
 from safetensors import SafetensorError, safe_open
 
+from conn_mask_rcnn.checkpoints.limits import check_limits
 from conn_mask_rcnn.config import config_from_values
+from conn_mask_rcnn.documents import parse_json
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.ownership import digest_of
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "conn_mask_rcnn"
@@ -26,10 +29,34 @@ class Header:
     progress: dict[str, Any] = field(default_factory=dict)
 
     def cfg(self) -> CfgNode:
-        return config_from_values(self.config)
+        cfg = config_from_values(self.config)
+        # Files of release 0.2 and before may hold a path of the machine that trained them.
+        if not Path(cfg.MODEL.ENCODER.FILE).is_file():
+            cfg.MODEL.ENCODER.FILE = ""
+        return cfg
+
+    def check_backbone(self, path: Path, backbone: Path) -> None:
+        """Refuse to put the low-rank updates in `path` on other weights than they were made for."""
+        if digest_of(backbone) != self.encoder_fingerprint:
+            raise UserError(
+                f"{path} was trained on frozen {self.cfg().MODEL.ENCODER.NAME} weights with "
+                f"SHA-256 {self.encoder_fingerprint}, and {backbone} differs. Pass those weights "
+                "as --backbone, or as MODEL.ENCODER.FILE in training"
+            )
 
     def to_metadata(self) -> dict[str, str]:
-        return {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION} | asdict(self))}
+        values = asdict(self)
+        # Where the run and its inputs lay is no part of the model, and may be private.
+        model = values["config"].get("MODEL", {})
+        for node, key in (
+            (values["config"], "OUTPUT_DIR"),
+            (model, "WEIGHTS"),
+            (model, "DEVICE"),
+            (model, "ALLOW_PICKLE"),
+            (model.get("ENCODER", {}), "FILE"),
+        ):
+            node.pop(key, None)
+        return {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION} | values)}
 
 
 def read_header(path: Path) -> Header:
@@ -41,13 +68,24 @@ def read_header(path: Path) -> Header:
     except SafetensorError as error:
         raise UserError(f"{path}: not a whole .safetensors file ({error})") from error
     try:
-        values = json.loads(metadata[_METADATA_KEY])
+        values = parse_json(metadata[_METADATA_KEY], path)
         version = values.pop("format_version")
         header = Header(**values) if version == FORMAT_VERSION else None
-    except (KeyError, TypeError, ValueError) as error:
+        cfg = header and header.cfg()
+    except UserError:
+        raise
+    except (
+        KeyError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        AssertionError,
+        RecursionError,
+    ) as error:
         raise UserError(
-            f"{path}: it carries no config, so `connnet train` did not write it"
+            f"{path}: it carries no config that can be read, so `connnet train` did not write it"
         ) from error
-    if header is None:
+    if header is None or cfg is None:
         raise UserError(f"{path}: its format version is {version}. Upgrade conn_mask_rcnn")
+    check_limits(cfg, path)
     return header

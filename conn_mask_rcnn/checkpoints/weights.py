@@ -1,7 +1,9 @@
 """Writing a model's weights in one step, and loading them strictly."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,21 +12,28 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from conn_mask_rcnn.checkpoints.header import Header, read_header
+from conn_mask_rcnn.checkpoints.limits import check_size
 from conn_mask_rcnn.config import config_to_values, merge_overrides
+from conn_mask_rcnn.config.defaults import NETWORKS
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.networks.build import NETWORKS, Network, build_network
+from conn_mask_rcnn.networks.build import Network, build_network
 from conn_mask_rcnn.networks.lora import merge_lora
-from conn_mask_rcnn.networks.pretrained import fingerprint, pretrained_file
+from conn_mask_rcnn.networks.pretrained import pretrained_file
+from conn_mask_rcnn.ownership import digest_of
 
 _OPTIMIZER_PREFIX = "optimizer/"
 
 
-def encoder_fingerprint(cfg: CfgNode) -> str:
-    """The fingerprint of the pretrained weights that training leaves as they are, or ""."""
+def has_frozen_encoder(cfg: CfgNode) -> bool:
+    """Whether training leaves the pretrained weights as they are, and a file leaves them out."""
     encoder = cfg.MODEL.ENCODER
-    is_frozen = cfg.MODEL.META_ARCHITECTURE in NETWORKS and encoder.LORA_RANK and encoder.PRETRAINED
-    return fingerprint(pretrained_file(encoder)) if is_frozen else ""
+    return cfg.MODEL.META_ARCHITECTURE in NETWORKS and encoder.LORA_RANK > 0 and encoder.PRETRAINED
+
+
+def encoder_fingerprint(cfg: CfgNode) -> str:
+    """The SHA-256 of a frozen encoder's pretrained weights, or ""."""
+    return digest_of(pretrained_file(cfg.MODEL.ENCODER)) if has_frozen_encoder(cfg) else ""
 
 
 def stored_state(module: nn.Module, *, whole: bool) -> dict[str, Tensor]:
@@ -71,7 +80,8 @@ def load_state(
     Args:
         whole: whether `state` should hold the frozen parameters too.
         may_lack: for starting a training, the prefixes of the names that need not be in `state`.
-            Names that the module lacks are then passed over.
+            Names that the module lacks are then passed over, unless they are further blocks of
+            a part that it needs.
 
     Returns:
         The names that kept their initial values.
@@ -86,8 +96,12 @@ def load_state(
         for name in lacking
         if not name.startswith(may_lack)
     ]
-    if not may_lack:
-        problems += [f"{name} is not in the model" for name in state if name not in wanted]
+    needed = {_without_numbers(name) for name in wanted if not name.startswith(may_lack)}
+    problems += [
+        f"{name} is not in the model"
+        for name in state
+        if name not in wanted and (not may_lack or _without_numbers(name) in needed)
+    ]
     problems += [f"{name} is not finite" for name, t in fitting.items() if not t.isfinite().all()]
     if problems:
         more = f"; and {len(problems) - 3} more" if len(problems) > 3 else ""
@@ -96,26 +110,44 @@ def load_state(
     return lacking
 
 
-def check_encoder(path: Path, header: Header, cfg: CfgNode) -> None:
-    """Refuse to put a file's low-rank updates on other weights than they were trained on."""
-    then, now = header.encoder_fingerprint, encoder_fingerprint(cfg)
-    if bool(then) != bool(now):
+def _without_numbers(name: str) -> str:
+    """The same for a layer in each block of a stage."""
+    return re.sub(r"\.\d+\.", "..", name)
+
+
+def check_fit(
+    path: Path, header: Header, cfg: CfgNode, build: Callable[[], nn.Module] | None
+) -> None:
+    """Refuse a weights file before its model downloads or allocates anything that it should not.
+
+    `build` makes that model without pretrained weights, if the file is to fill all of it.
+    """
+    if bool(header.encoder_fingerprint) != has_frozen_encoder(cfg):
         trained = header.cfg().MODEL.ENCODER
         raise UserError(
             f"{path} is of another kind of model: it was trained with MODEL.ENCODER.NAME "
             f"{trained.NAME}, PRETRAINED {trained.PRETRAINED} and LORA_RANK {trained.LORA_RANK}"
         )
-    if then != now:
-        raise UserError(
-            f"{path} was trained on frozen {header.cfg().MODEL.ENCODER.NAME} weights with SHA-256 "
-            f"{then}, and {cfg.MODEL.ENCODER.FILE or 'this backbone'} differs"
-        )
+    files = [path]
+    if header.encoder_fingerprint:
+        files.append(pretrained_file(cfg.MODEL.ENCODER, trusted=build is None))
+        header.check_backbone(*files)
+    if build:
+        check_size(build, *files)
+
+
+def without_pretraining(cfg: CfgNode) -> CfgNode:
+    """A copy whose model has the same shapes, and reads no weights."""
+    cfg = cfg.clone()
+    cfg.defrost()
+    cfg.MODEL.ENCODER.PRETRAINED = False
+    return cfg
 
 
 def load_network(path: Path, cfg: CfgNode) -> Network:
     """The network of a weights file, ready for inference. `cfg` is its header's, maybe adjusted."""
     header = read_header(path)
-    check_encoder(path, header, cfg)
+    check_fit(path, header, cfg, partial(build_network, without_pretraining(cfg)))
     with torch.random.fork_rng(devices=[]):  # initialising must not move the caller's seed
         network = build_network(cfg, pretrained=False)
     load_state(network, read_state(path), path, whole=not header.encoder_fingerprint)
@@ -123,17 +155,24 @@ def load_network(path: Path, cfg: CfgNode) -> Network:
     return network.eval().requires_grad_(False)
 
 
-def shrink_weights(source: Path, target: Path, overrides: Sequence[str] = ()) -> None:
+def shrink_weights(source: Path, target: Path, overrides: Sequence[str] = (), blend: tuple[Path, float] | None = None) -> None:
     """Copy a weights file in float16 and without a trainer's state, as the zoo's are stored.
 
-    `overrides` are KEY VALUE pairs for the config that the copy carries.
+    Args:
+        overrides: KEY VALUE pairs for the config that the copy carries.
+        blend: the weights that `source` was fine-tuned from, and the share of the change to keep.
+            Part of the way keeps most of a short run's lesson, and little of its noise.
     """
     header = read_header(source)
     cfg = header.cfg()
     merge_overrides(cfg, overrides)
+    state = read_state(source)
+    if blend:
+        start, share = read_state(blend[0]), blend[1]
+        state |= {n: start[n].float().lerp(t, share) for n, t in state.items() if t.is_floating_point()}
     largest = torch.finfo(torch.float16).max
     state = {
         name: t.half() if t.is_floating_point() and t.dim() > 1 and t.abs().max() < largest else t
-        for name, t in read_state(source).items()
+        for name, t in state.items()
     }
     write_weights(target, state, replace(header, config=config_to_values(cfg), progress={}))

@@ -14,7 +14,9 @@ def find_weights(model: str | Path) -> Path:
         Path(__file__).with_name("zoo_weights") / f"{model}.safetensors" if is_zoo else Path(model)
     )
     if path.is_dir():
-        path /= "model_final.safetensors"
+        from conn_mask_rcnn.checkpoints.run_folder import RunFolder  # too slow for `--help`
+
+        path = RunFolder(path).final_weights
     if not path.is_file():
         raise UserError(f"{path}: no such weights file. The zoo has {', '.join(ZOO_NAMES)}")
     return path

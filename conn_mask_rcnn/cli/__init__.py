@@ -37,6 +37,7 @@ _LIBRARY_NOISE = (
     "torch.meshgrid: in an upcoming release",
     "TypedStorage is deprecated",
     "Image size .* exceeds limit",
+    "(Possibly c|C)orrupt EXIF data",
 )
 
 

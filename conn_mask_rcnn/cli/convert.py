@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from conn_mask_rcnn.cli import convert_boxes
 from conn_mask_rcnn.data.layouts import LAYOUTS
-from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.errors import UserError, printable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
 _SPLITS = ("train", "val", "test")
 _SHEET_TILES = 48
+_SHEET_MARK = "A contact sheet by connnet convert"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(loose_names=False, crowds_as_objects=False)
     sources = parser.add_subparsers(dest="source", required=True, metavar="SOURCE")
     for kind, summary in (
         ("binary", "your own photos, with masks of what is salient"),
@@ -38,6 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     boxes = sources.add_parser("boxes", help=summary, description=summary)
     convert_boxes.add_arguments(boxes)
     _add_options(boxes)
+    for source in (coco, boxes):
+        source.add_argument(
+            "--loose-names",
+            action="store_true",
+            help="find a photo by its name alone, whatever its folder or extension",
+        )
+        source.add_argument(
+            "--crowds-as-objects", action="store_true", help="take each crowd as one object"
+        )
     summary = "your own photos, labelled by a model"
     predicted = sources.add_parser("predictions", help=summary, description=summary)
     predicted.add_argument(
@@ -85,16 +96,19 @@ def _add_options(parser: argparse.ArgumentParser, default_name: str | None = Non
 
 def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.data.storage import check_name, save_dataset
+    from conn_mask_rcnn.ownership import check_replaceable
 
     check_name(args.name)
     if args.contact_sheet and args.contact_sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UserError(f"{args.contact_sheet}: a contact sheet is a .png or .jpg file")
+    if args.contact_sheet:
+        check_replaceable(args.contact_sheet, "--contact-sheet", _SHEET_MARK.encode())
     conversion = _convert(args)
     removed = save_dataset(args.name, conversion.splits)
     _print_summary(args.name, conversion, removed)
     if args.contact_sheet:
         _draw_contact_sheet(conversion, args.contact_sheet)
-        print(f"Contact sheet: {args.contact_sheet}")
+        print(f"Contact sheet: {printable(args.contact_sheet)}")
     return 0
 
 
@@ -102,7 +116,14 @@ def _convert(args: argparse.Namespace) -> Conversion:
     from conn_mask_rcnn.data import convert
 
     lists = {split: path for split in _SPLITS if (path := getattr(args, f"{split}_list"))}
-    options = convert.Options(args.split, lists, args.into, args.labels_as_stored)
+    options = convert.Options(
+        args.split,
+        lists,
+        args.into,
+        args.labels_as_stored,
+        args.loose_names,
+        args.crowds_as_objects,
+    )
     if args.source == "coco":
         return convert.convert_coco(args.json, args.images, options)
     if args.source == "boxes":
@@ -116,17 +137,21 @@ def _convert(args: argparse.Namespace) -> Conversion:
 
 
 def _print_summary(name: str, conversion: Conversion, removed: list[Path]) -> None:
+    from statistics import mean
+
     from tabulate import tabulate
 
+    from conn_mask_rcnn.data.coco import foreground_share
     from conn_mask_rcnn.data.storage import split_path
 
     rows = []
     for key, split in conversion.splits.items():
         counts = [len(record["annotations"]) for record in split.records]
-        rows.append(
-            (f"{name}_{key}", len(counts), sum(counts), counts.count(0), split_path(name, key))
-        )
-    print(tabulate(rows, ("dataset", "images", "annotations", "no object", "file"), intfmt=","))
+        share = f"{mean(map(foreground_share, split.records)):.1%}" if counts else ""
+        sums = len(counts), sum(counts), counts.count(0)
+        rows.append((f"{name}_{key}", *sums, share, printable(split_path(name, key))))
+    headers = "dataset", "images", "annotations", "no object", "foreground", "file"
+    print(tabulate(rows, headers, intfmt=","))
     notes = conversion.notes + [f"removed {path}, which held the same photos" for path in removed]
     if conversion.rotated_photos:
         notes.append(
@@ -134,11 +159,11 @@ def _print_summary(name: str, conversion: Conversion, removed: list[Path]) -> No
             "--contact-sheet shows them first, to check that their labels fit"
         )
     for note in notes:
-        print(f"Note: {note}")
+        print(f"Note: {printable(note)}")
 
 
 def _draw_contact_sheet(conversion: Conversion, path: Path) -> None:
-    from PIL import Image
+    from PIL import ExifTags, Image
 
     from conn_mask_rcnn.data.splits import shuffled_positions
     from conn_mask_rcnn.drawing.sheets import contact_sheet
@@ -152,8 +177,11 @@ def _draw_contact_sheet(conversion: Conversion, path: Path) -> None:
     order = shuffled_positions([record["file_name"] for _, record in photos])
     order.sort(key=lambda position: photos[position][0] not in conversion.rotated_photos)
     sheet = contact_sheet(_draw_tile(*photos[position]) for position in order[:_SHEET_TILES])
+    exif = Image.Exif()
+    exif[ExifTags.Base.ImageDescription] = _SHEET_MARK
     with atomic_path(path) as scratch:
-        Image.fromarray(sheet).save(scratch, Image.registered_extensions()[path.suffix.lower()])
+        file_format = Image.registered_extensions()[path.suffix.lower()]
+        Image.fromarray(sheet).save(scratch, file_format, exif=exif)
 
 
 def _draw_tile(photo: Path, record: Record) -> tuple[np.ndarray, str]:

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
+from conn_mask_rcnn.ownership import check_replaceable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,19 +25,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instances.add_argument("predictions", type=Path, metavar="RESULTS.json", help="COCO results")
     instances.add_argument("truths", type=Path, metavar="GT.json", help="a COCO dataset")
     instances.add_argument("--class-agnostic", action="store_true", help="ignore the categories")
+    instances.add_argument(
+        "--crowds-as-objects", action="store_true", help="take each crowd of GT.json as one object"
+    )
     for task in (maps, instances):
         task.add_argument("--json", type=Path, metavar="FILE", help="also write the scores here")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.json and args.json.resolve() in (args.predictions.resolve(), args.truths.resolve()):
-        raise UserError(f"{args.json}: --json would overwrite an input")
+    if args.json:
+        check_replaceable(args.json, "--json", b'{\n  "max_f": ', b'{\n  "map_r_50": ')
     scores, remarks = _score_maps(args) if args.task == "maps" else _score_instances(args)
     for key, value in scores.items():
         print(f"{key:<16} {value:.4f}")
     print("", *remarks, sep="\n")
     if args.json:
-        write_atomically(args.json, json.dumps(scores, indent=2) + "\n")
+        write_atomically(args.json, json.dumps(scores, indent=2, allow_nan=False) + "\n")
     return 0
 
 
@@ -77,7 +80,12 @@ def _score_instances(args: argparse.Namespace) -> tuple[dict[str, float], list[s
     from conn_mask_rcnn.metrics.instances import PROTOCOL, score_instances
     from conn_mask_rcnn.metrics.results import join_results
 
-    joined = join_results(args.predictions, args.truths, class_agnostic=args.class_agnostic)
+    joined = join_results(
+        args.predictions,
+        args.truths,
+        class_agnostic=args.class_agnostic,
+        crowds_as_objects=args.crowds_as_objects,
+    )
     objects = sum(len(record["annotations"]) for record in joined.truths)
     remarks = [
         f"{len(joined.truths):,} images, {objects:,} true instances, "

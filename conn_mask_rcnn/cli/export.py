@@ -18,11 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from conn_mask_rcnn.inference.export import export_onnx
+    from conn_mask_rcnn.inference.export import PRODUCER, export_onnx
     from conn_mask_rcnn.inference.model import Model
+    from conn_mask_rcnn.ownership import check_replaceable
 
     if args.output.suffix != ".onnx":
         raise UserError(f"{args.output}: the output's name must end in .onnx")
+    check_replaceable(args.output, "--output", PRODUCER.encode())
     model = Model.find(args.model, backbone=args.backbone)
     if model.needs_detectron2:
         raise UserError(f"{model.weights} is an R-CNN. Only ConnNet and ConnInstanceNet export")

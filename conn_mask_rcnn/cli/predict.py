@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from conn_mask_rcnn.cli.model_options import add_model_options
+from conn_mask_rcnn.errors import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="put cut-outs on a colour, such as white or '#00b140' (default: transparent)",
     )
     parser.add_argument("--recursive", "-r", action="store_true", help="look in subfolders too")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="make results anew: those that are done, edited, or of another photo of the same name",
+    )
     add_model_options(parser)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     parser.add_argument(
@@ -39,9 +45,10 @@ def color(text: str) -> tuple[int, ...]:
 
 def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.inference import Predictor
-    from conn_mask_rcnn.inference.jobs import PredictionJob, find_photos
+    from conn_mask_rcnn.inference.inputs import find_photos
+    from conn_mask_rcnn.inference.jobs import PredictionJob
 
-    photos = find_photos(args.inputs, args.output, recursive=args.recursive)
+    photos, notes = find_photos(args.inputs, args.output, recursive=args.recursive)
     predictor = Predictor(
         args.model,
         device=args.device,
@@ -54,9 +61,13 @@ def run(args: argparse.Namespace) -> int:
     kinds = args.save or ["map", "mask"] + ["instances"] * predictor.model.finds_instances
     if args.background and "cutout" not in kinds:
         kinds.append("cutout")
-    failures = PredictionJob(predictor, args.output, kinds, args.background).run(photos)
-    done = f"{len(photos) - len(failures)} of {len(photos)} photos"
-    print(f"{done}, on {predictor.device}: {', '.join(kinds)} in {args.output}")
-    for failure in failures:
-        print(f"connnet predict: error: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+    job = PredictionJob(predictor, args.output, kinds, args.background, args.overwrite)
+    summary = job.run(photos)
+    done = f"{len(photos) - len(summary.failures)} of {len(photos)} photos"
+    done += f" ({summary.skipped} already done)" if summary.skipped else ""
+    print(printable(f"{done}, on {predictor.device}: {', '.join(kinds)} in {args.output}"))
+    for note in notes + summary.notes:
+        print(f"Note: {printable(note)}", file=sys.stderr)
+    for failure in summary.failures:
+        print(f"connnet predict: error: {printable(failure)}", file=sys.stderr)
+    return 1 if summary.failures else 0

@@ -44,18 +44,19 @@ def run(args: argparse.Namespace) -> int:
 
 def _read_config(config_file: str | None, overrides: list[str], *, resume: bool) -> Any:
     from conn_mask_rcnn.checkpoints.header import read_header
+    from conn_mask_rcnn.checkpoints.run_folder import RunFolder
     from conn_mask_rcnn.checkpoints.zoo import find_weights
     from conn_mask_rcnn.config import merge_overrides
     from conn_mask_rcnn.plugin.configuration import load_config, restore_config
 
     given = dict(zip(overrides[::2], overrides[1::2], strict=False))
     if not config_file and resume and "OUTPUT_DIR" in given:
-        config_file = f"{given['OUTPUT_DIR']}/config.yaml"
+        config_file = str(RunFolder(given["OUTPUT_DIR"]).config)
     if config_file:
         return load_config(config_file, overrides)
     weights = given.get("MODEL.WEIGHTS")
     if not weights:
         raise UserError("give --config-file, or MODEL.WEIGHTS to use the config inside it")
-    cfg = restore_config(read_header(find_weights(weights)).config)
+    cfg = restore_config(read_header(find_weights(weights)))
     merge_overrides(cfg, overrides)
     return cfg

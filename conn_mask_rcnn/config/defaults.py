@@ -8,6 +8,9 @@ from typing import Any
 
 from fvcore.common.config import CfgNode
 
+# The meta-architectures that need no Detectron2.
+NETWORKS = ("ConnNet", "ConnInstanceNet")
+
 DEFAULTS: dict[str, Any] = {
     "MODEL": {
         "CONNECTIVITY": {
@@ -70,6 +73,10 @@ DEFAULTS: dict[str, Any] = {
         "VAL": (),
         # The share of each batch that each set of DATASETS.TRAIN gets. () pools their images.
         "TRAIN_SHARES": (),
+        # The classes of an R-CNN that has several, in its own order, and their ids in COCO results.
+        # Training fills them in from DATASETS.TRAIN, whose classes it merges by name.
+        "CLASS_NAMES": (),
+        "CLASS_IDS": (),
         # In a binary set, a connected component of at least this share of the image is an instance.
         "MIN_COMPONENT_AREA": 0.002,
     },
@@ -123,6 +130,11 @@ DEFAULTS: dict[str, Any] = {
         "AUG": {"SCALES": (0.5, 0.75, 1.0, 1.25, 1.5)},
     },
 }
+
+
+def has_classes(cfg: CfgNode) -> bool:
+    """Whether the model tells classes apart. To the others, every object is just salient."""
+    return cfg.MODEL.META_ARCHITECTURE not in NETWORKS and cfg.MODEL.ROI_HEADS.NUM_CLASSES > 1
 
 
 def add_connectivity_config(cfg: CfgNode) -> None:

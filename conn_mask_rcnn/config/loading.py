@@ -12,6 +12,7 @@ import yaml
 from fvcore.common.config import CfgNode
 
 from conn_mask_rcnn.config.defaults import add_connectivity_config
+from conn_mask_rcnn.documents import read_checked_yaml
 from conn_mask_rcnn.errors import UserError
 
 _SHIPPED = Path(str(files("conn_mask_rcnn.configs")))
@@ -71,7 +72,8 @@ class _LocalYaml(CfgNode):
     @classmethod
     def _open_cfg(cls, filename: str) -> BytesIO:
         # Given bytes, PyYAML reads a byte order mark itself, whatever the locale.
-        content = Path(filename).read_bytes()
+        Path(filename).stat()  # a missing one is blamed on the file that inherits from it
+        content = read_checked_yaml(Path(filename))
         with _blaming(filename):
             document = yaml.compose(content, Loader=yaml.SafeLoader)
             if not isinstance(document, yaml.MappingNode):

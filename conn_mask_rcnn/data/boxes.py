@@ -14,8 +14,9 @@ import numpy as np
 
 from conn_mask_rcnn.data.class_names import NAME_FILES, find_class_names
 from conn_mask_rcnn.data.coco import CocoFile, describing, parse_coco
-from conn_mask_rcnn.data.images import inspect_photo, is_junk
-from conn_mask_rcnn.data.names import NameIndex, images_by_name
+from conn_mask_rcnn.data.images import inspect_photo
+from conn_mask_rcnn.data.listing import is_junk
+from conn_mask_rcnn.data.photo_lookup import PhotoLookup
 from conn_mask_rcnn.data.problems import read_all
 from conn_mask_rcnn.data.splits import read_lines
 from conn_mask_rcnn.documents import read_json
@@ -35,19 +36,26 @@ class _LabelFile:
 
 
 def read_boxes(
-    labels: Path, images: Path, *, class_names: Path | None = None, labels_as_stored: bool = False
+    labels: Path,
+    images: Path,
+    *,
+    class_names: Path | None = None,
+    labels_as_stored: bool = False,
+    loose_names: bool = False,
 ) -> CocoFile:
     """The labels of a COCO file, or of a folder with one .xml or .txt file for each photo."""
     if not labels.is_dir():
         if labels.suffix.lower() in (".xml", ".txt", ".yaml", ".yml"):
             raise UserError(f"{labels}: give the folder that holds the .xml or .txt label files")
         return parse_coco(read_json(labels), labels, with_boxes=True)
-    index = NameIndex((name, name) for name in images_by_name(images))
 
     def read_each(paths: list[Path], read: Callable[..., _LabelFile]) -> list[_LabelFile]:
+        stems = {path: path.relative_to(labels).with_suffix("").as_posix() for path in paths}
+        find = PhotoLookup(images, list(stems.values()), loose=loose_names)
+
         def read_one(path: Path) -> _LabelFile:
-            photo = index.one(path.relative_to(labels).with_suffix("").as_posix(), path, images)
-            (height, width), orientation = inspect_photo(images / photo)
+            photo = find(stems[path], path)
+            (height, width), orientation, _ = inspect_photo(images / photo)
             on_its_side = labels_as_stored and orientation >= 5
             return read(path, photo, *((height, width) if on_its_side else (width, height)))
 

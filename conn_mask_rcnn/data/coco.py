@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from conn_mask_rcnn.data.decoding import check_size
 from conn_mask_rcnn.data.rle import Rle, decode_mask, to_rle
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
@@ -57,7 +58,7 @@ def parse_coco(content: Any, path: Path, *, with_boxes: bool = False) -> CocoFil
             position = positions.get(whole_number(entry, "category_id"))
             if position is None:
                 raise ValueError(f"no category has its category_id, {entry['category_id']!r}")
-            is_box = entry.get("segmentation") in (None, [], [[]], {})
+            is_box = entry.get("segmentation") in (None, [], [[]])
             if is_box and not with_boxes:
                 raise ValueError(
                     "it has no segmentation. `connnet convert boxes` makes masks from boxes and "
@@ -82,8 +83,7 @@ def parse_images(entries: list[Any], path: Path) -> dict[int | str, Record]:
             if image_id in records:
                 raise ValueError(f"its id, {image_id!r}, is used twice")
             height, width = whole_number(entry, "height"), whole_number(entry, "width")
-            if min(height, width) < 1:
-                raise ValueError(f"its size is {width} x {height}")
+            check_size("its size", width, height)
             records[image_id] = {
                 "file_name": entry["file_name"].replace("\\", "/"),
                 "height": height,
@@ -94,12 +94,44 @@ def parse_images(entries: list[Any], path: Path) -> dict[int | str, Record]:
     return records
 
 
+def id_order(record: Record) -> tuple[bool, int | str]:
+    """A sort key for pycocotools' order of images, which decides between equal scores."""
+    return isinstance(record["image_id"], str), record["image_id"]
+
+
+def settle_crowds(coco: CocoFile, path: Path, *, as_objects: bool) -> CocoFile:
+    """Brush tools mark every mask as a crowd, which leaves nothing to learn or to find."""
+    if not as_objects:
+        refuse_only_crowds(coco.records, path)
+        return coco
+    records = [
+        record | {"annotations": [label | {"iscrowd": 0} for label in record["annotations"]]}
+        for record in coco.records
+    ]
+    return replace(coco, records=records)
+
+
+def refuse_only_crowds(records: list[Record], source: object) -> None:
+    if {label["iscrowd"] for record in records for label in record["annotations"]} == {1}:
+        raise UserError(
+            f"{source}: every annotation has iscrowd 1, so it holds no object. If each of them is "
+            "one, give --crowds-as-objects to `connnet convert` or `connnet evaluate`"
+        )
+
+
 def union_mask(record: Record) -> np.ndarray:
     """Where any of a record's annotations lies: bool (H, W)."""
     union = np.zeros((record["height"], record["width"]), bool)
     for annotation in record["annotations"]:
         union |= decode_mask(annotation["segmentation"])
     return union
+
+
+def foreground_share(record: Record) -> float:
+    """How much of a record's image its annotations cover."""
+    masks = [annotation["segmentation"] for annotation in record["annotations"]]
+    area = int(coco_mask.area(coco_mask.merge(masks))) if masks else 0
+    return area / (record["height"] * record["width"])
 
 
 def make_annotation(rle: Rle, category: int = 0, is_crowd: bool = False) -> dict[str, Any]:

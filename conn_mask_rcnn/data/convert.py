@@ -7,10 +7,18 @@ from pathlib import Path
 
 from conn_mask_rcnn.data.box_masks import BoxMasker
 from conn_mask_rcnn.data.boxes import read_boxes
-from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST, parse_coco, read_coco
+from conn_mask_rcnn.data.coco import (
+    IMAGE_LIST,
+    RESULT_LIST,
+    describing,
+    parse_coco,
+    read_coco,
+    settle_crowds,
+)
 from conn_mask_rcnn.data.discovery import Release
 from conn_mask_rcnn.data.labelling import SALIENT_CATEGORIES, Labeller
 from conn_mask_rcnn.data.layouts import Kind, Layout
+from conn_mask_rcnn.data.listing import list_files, naming, unread_pictures
 from conn_mask_rcnn.data.names import images_by_name
 from conn_mask_rcnn.data.pairing import pair_folders
 from conn_mask_rcnn.data.problems import refuse_if_any
@@ -28,17 +36,23 @@ class Options:
         fractions: Shares of train, val and test.
         lists: For each split, a file that names its images.
         into: The one split that takes every image.
-        labels_as_stored: See `Labeller`.
+        labels_as_stored, loose_names: See `Labeller`.
+        crowds_as_objects: Take each crowd of a COCO file as one object.
     """
 
     fractions: Sequence[float] | None = None
     lists: Mapping[str, Path] = field(default_factory=dict)
     into: str | None = None
     labels_as_stored: bool = False
+    loose_names: bool = False
+    crowds_as_objects: bool = False
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.fractions, self.lists, self.into))) > 1:
             raise UserError("give only one of --split, --into and the split lists")
+
+    def labeller(self) -> Labeller:
+        return Labeller(self.labels_as_stored, self.loose_names)
 
 
 @dataclass(frozen=True)
@@ -51,24 +65,30 @@ class Conversion:
 
 
 def convert_folders(kind: Kind, images: Path, masks: Path, options: Options) -> Conversion:
-    labeller = Labeller(options.labels_as_stored)
+    labeller = options.labeller()
     whole = labeller.from_masks(images, pair_folders(images, masks), kind)
     return _divide(whole, options, labeller)
 
 
 def convert_coco(path: Path, images: Path, options: Options) -> Conversion:
-    labeller = Labeller(options.labels_as_stored)
-    return _divide(labeller.from_coco(read_coco(path), path, images), options, labeller)
+    labeller = options.labeller()
+    coco = settle_crowds(read_coco(path), path, as_objects=options.crowds_as_objects)
+    return _divide(labeller.from_coco(coco, path, images), options, labeller)
 
 
 def convert_boxes(
     labels: Path, images: Path, options: Options, masker: BoxMasker, class_names: Path | None = None
 ) -> Conversion:
     """A model-labelled dataset, from VOC XML, YOLO text or COCO JSON."""
-    labeller = Labeller(options.labels_as_stored)
+    labeller = options.labeller()
     coco = read_boxes(
-        labels, images, class_names=class_names, labels_as_stored=options.labels_as_stored
+        labels,
+        images,
+        class_names=class_names,
+        labels_as_stored=options.labels_as_stored,
+        loose_names=options.loose_names,
     )
+    coco = settle_crowds(coco, labels, as_objects=options.crowds_as_objects)
     # Divided first, so that the model spends no time on photos that no list names.
     conversion = _divide(labeller.from_coco(coco, labels, images), options, labeller)
     splits = {key: masker(split, key) for key, split in conversion.splits.items()}
@@ -84,16 +104,19 @@ def convert_predictions(folder: Path, images: Path, options: Options) -> Convers
         raise UserError(
             f"{folder}: not a folder with {RESULT_LIST}. First predict with --save instances"
         )
-    content = {
-        "annotations": read_json(folder / RESULT_LIST),
-        "images": read_json(folder / IMAGE_LIST),
-        "categories": [{"id": key, "name": name} for key, name in SALIENT_CATEGORIES.items()],
-    }
-    coco, labeller = parse_coco(content, folder), Labeller(options.labels_as_stored)
+    results, listed = read_json(folder / RESULT_LIST), read_json(folder / IMAGE_LIST)
+    with describing(folder, "an entry of its lists"):
+        names = {r["category_id"]: r.get("category_name") for r in results} or {1: None}
+        models = sorted({image.get("model", "a model") for image in listed})
+    names = SALIENT_CATEGORIES if names == {1: None} else names
+    categories = [{"id": key, "name": name} for key, name in names.items()]
+    content = {"annotations": results, "images": listed, "categories": categories}
+    coco, labeller = parse_coco(content, folder), options.labeller()
     # These names are exact, so a photo that only shares a stem with one is another photo.
     absent = [r["file_name"] for r in coco.records if not (images / r["file_name"]).is_file()]
     refuse_if_any(absent, f"{images} lacks photos that {folder / IMAGE_LIST} lists")
-    return _divide(labeller.from_coco(coco, folder, images), options, labeller)
+    whole = replace(labeller.from_coco(coco, folder, images), labelled_by=" and ".join(models))
+    return _divide(whole, options, labeller)
 
 
 def convert_release(layout: Layout, source: Path, options: Options) -> Conversion:
@@ -107,14 +130,14 @@ def convert_release(layout: Layout, source: Path, options: Options) -> Conversio
     uses = Counter(pair.name for _, pairs in found.values() for pair in pairs)
     refuse_if_any([name for name in uses if uses[name] > 1], f"{source}: names in two splits")
 
-    labeller = Labeller(options.labels_as_stored)
+    labeller = options.labeller()
     splits = {
         split: labeller.from_masks(images, pairs, layout.kind, layout.annotator_votes)
         for split, (images, pairs) in found.items()
     }
     if has_split_folders:
         notes = [f"{source} has no {key} split" for key in layout.folders if key not in found]
-        return Conversion(splits, labeller.rotated, notes)
+        return _conclude(splits, labeller, notes)
     lists = official_lists | dict(options.lists)
     # The rest is only the official split when every other list is there to take its share.
     has_other_lists = layout.lists.keys() - lists.keys() == {layout.unlisted}
@@ -146,4 +169,11 @@ def _divide(
         split: replace(whole, records=[whole.records[position] for position in positions])
         for split, positions in members.items()
     }
+    return _conclude(splits, labeller, notes)
+
+
+def _conclude(splits: dict[str, Split], labeller: Labeller, notes: list[str]) -> Conversion:
+    folders = dict.fromkeys(split.image_root for split in splits.values())
+    notes += unread_pictures([path for f in folders for path in list_files(f, recursive=True)])
+    notes += naming("only the first page or frame is read of", sorted(labeller.paged))
     return Conversion(splits, labeller.rotated, notes)

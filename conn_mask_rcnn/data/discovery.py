@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from conn_mask_rcnn.data.images import is_junk
 from conn_mask_rcnn.data.layouts import Folders, Layout
+from conn_mask_rcnn.data.listing import is_junk
 from conn_mask_rcnn.data.pairing import Pair, pair_annotators, pair_folders
 from conn_mask_rcnn.errors import UserError
 

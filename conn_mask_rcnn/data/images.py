@@ -1,191 +1,155 @@
-"""The one image reader, shared by conversion, training, prediction and scoring."""
+"""The one photo reader, shared by conversion, training and prediction."""
 
+import io
 import os
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms
 
+from conn_mask_rcnn.data.decoding import (
+    check_size,
+    has_more_frames,
+    open_image,
+    orientation_of,
+    turn_upright,
+)
 from conn_mask_rcnn.errors import UserError
 
 ImageSource = str | os.PathLike[str] | Image.Image | np.ndarray
 
-# Just below the size at which Pillow suspects a decompression bomb.
-MAX_PIXELS = 89_000_000
-JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif"})
-# Pillow needs a plugin for HEIC. It is listed so that such photos are reported, not passed over.
-IMAGE_SUFFIXES = JPEG_SUFFIXES | {
-    ".heic",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".avif",
-}
-
 _BAND_PIXELS = 1 << 20
-# Pillow's plugins report a damaged file in all of these ways.
-_DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error)
+# What shows must be at least this bright, out of 255, to be put on black and not on white.
+_BRIGHT = 192
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """
+    Attributes:
+        pixels: uint8 (H, W, 3) upright RGB, writable and C-contiguous.
+        alpha: uint8 (H, W), or None for an opaque photo. `pixels` are black where it is 0.
+        profile: The ICC profile that `pixels` are in, if the file has one for RGB.
+        has_more_frames: The file has further pages or frames, which are not read.
+    """
+
+    pixels: np.ndarray
+    alpha: np.ndarray | None = None
+    profile: bytes | None = None
+    has_more_frames: bool = False
+
+    def flattened(self) -> np.ndarray:
+        """What a model sees: uint8 (H, W, 3), on a ground that sets off what is not transparent."""
+        if self.alpha is None:
+            return self.pixels
+        is_bright = np.mean(cv2.mean(self.pixels, self.alpha)[:3]) >= _BRIGHT
+        flat = Image.new("RGB", self.alpha.shape[::-1], "black" if is_bright else "white")
+        flat.paste(Image.fromarray(self.pixels), mask=Image.fromarray(self.alpha))
+        return np.array(flat)
+
+
+class Inspection(NamedTuple):
+    shape: tuple[int, int]  # upright (H, W)
+    orientation: int
+    has_more_frames: bool
+
+
+def read_photo(source: ImageSource) -> Photo:
+    """An array that already has the form of `Photo.pixels` is taken without a copy."""
+    if isinstance(source, np.ndarray):
+        return Photo(_checked_array(source))
+    if not isinstance(source, str | os.PathLike | Image.Image):
+        raise UserError(f"expected a path, a PIL image or an array, got {type(source).__name__}")
+    with open_image(source) as image:
+        image.load()
+        turn = orientation_of(image)
+        profile = image.info.get("icc_profile")
+        pixels = _in_bands(to_eight_bits(image), _rgb_converter(image.mode, profile), turn)
+        if (alpha := alpha_channel(image, turn)) is not None:
+            pixels[alpha == 0] = 0
+        profile = profile if image.mode in ("RGB", "RGBA", "P") else None
+        return Photo(pixels, alpha, profile, has_more_frames(image))
 
 
 def read_image(source: ImageSource) -> np.ndarray:
-    """Return a photo as upright RGB: uint8 (H, W, 3), writable and C-contiguous.
-
-    Alpha is dropped. An array that already has this form is returned without a copy.
-    """
-    if isinstance(source, np.ndarray):
-        return _checked_array(source)
-    if isinstance(source, Image.Image):
-        name = getattr(source, "filename", "") or "the PIL image"
-        with _naming_errors(name):
-            _check_size(name, source.width, source.height)
-            return to_array(ImageOps.exif_transpose(source), "RGB")
-    if not isinstance(source, str | os.PathLike):
-        raise UserError(f"expected a path, a PIL image or an array, got {type(source).__name__}")
-    with open_upright(source) as image:
-        return to_array(image, "RGB")
+    """A photo as a model sees it: upright uint8 (H, W, 3) RGB, writable and C-contiguous."""
+    return read_photo(source).flattened()
 
 
-def read_grey(path: str | os.PathLike[str]) -> np.ndarray:
-    """Return the brightness of an image, such as a saliency map: upright uint8 (H, W)."""
-    with open_upright(path) as image:
-        return to_array(image, "L")
-
-
-def read_alpha_and_profile(path: Path) -> tuple[np.ndarray | None, bytes | None]:
-    """What `read_image` leaves out: upright uint8 (H, W) alpha, and an RGB photo's ICC profile."""
+def inspect_photo(path: Path) -> Inspection:
+    """Check that a photo decodes to its end."""
     with open_image(path) as image:
-        profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "P") else None
-        if not image.has_transparency_data:
-            return None, profile
-        ImageOps.exif_transpose(image, in_place=True)
-        rgba = image if image.mode == "RGBA" else image.convert("RGBA")
-        return np.asarray(rgba.getchannel("A")), profile
-
-
-@contextmanager
-def open_image(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
-    """Open an image without decoding it. Any failure to decode it in the block is a UserError."""
-    # Given a name, Pillow maps raw TIFFs into memory and scrambles the rotated ones.
-    with _naming_errors(path), Path(path).open("rb") as file, Image.open(file) as image:
-        _check_size(path, image.width, image.height)
-        yield image
-
-
-@contextmanager
-def open_upright(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
-    """Decode an image in its own mode, turned as its EXIF orientation says."""
-    with open_image(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        yield image
+        (width, height), stated = image.size, orientation_of(image)
+        image.draft("L", (1, 1))  # A JPEG is read through much faster at an eighth of its size.
+        image.load()
+        # Pillow turns a TIFF by itself, and libheif a HEIC. Their sizes are upright already.
+        shape = (width, height) if orientation_of(image) >= 5 else (height, width)
+        stated = image.info.get("original_orientation") or stated
+        return Inspection(shape, stated, has_more_frames(image))
 
 
 def to_array(image: Image.Image, mode: str) -> np.ndarray:
-    """Return "RGB" as uint8 (H, W, 3), or "L" as uint8 (H, W), dropping any alpha.
+    """Return "RGB" as uint8 (H, W, 3), or "L" as uint8 (H, W), dropping any alpha."""
+    return _in_bands(to_eight_bits(image), lambda band: _convert(band, mode))
 
-    A large photo is converted band by band, so that it is never held three times over.
+
+def alpha_channel(image: Image.Image, orientation: int = 1) -> np.ndarray | None:
+    """uint8 (H, W), or None where the image is wholly opaque."""
+    alpha = _in_bands(image, _alpha_of, orientation) if image.has_transparency_data else None
+    return None if alpha is None or alpha.min() == 255 else alpha
+
+
+def to_eight_bits(image: Image.Image) -> Image.Image:
+    """Scale deep greyscale to 8 bits, where Pillow's own conversion would clip it.
+
+    Sensors put 10, 12 or 14 bits into 16, so the brightest value decides the depth.
     """
-    image = _to_eight_bits(image)
+    if image.mode != "F" and not image.mode.startswith("I"):
+        return image
+    values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
+    peak = values.max()
+    if image.mode == "F" and peak < 2:  # from 0 to 1, give or take an overshoot
+        values = np.rint(values * 255)
+    else:
+        bits = int(peak).bit_length()
+        values = values // 2 ** max(0, bits + bits % 2 - 8)
+    return Image.fromarray(values.clip(0, 255).astype(np.uint8))
+
+
+def _in_bands(
+    image: Image.Image, convert: Callable[[Image.Image], Image.Image], orientation: int = 1
+) -> np.ndarray:
+    """The converted image as an upright array. A large one is never held three times over."""
     width, height = image.size
-    if width * height <= _BAND_PIXELS:
-        return np.array(_convert(image, mode))
-    array = np.empty((height, width, 3) if mode == "RGB" else (height, width), np.uint8)
     rows = max(1, _BAND_PIXELS // width)
+    if height <= rows:
+        return np.array(turn_upright(np.asarray(convert(image)), orientation), order="C")
+    channels = np.asarray(convert(image.crop((0, 0, 1, 1)))).shape[2:]
+    upright = np.empty((*(image.size if orientation >= 5 else (height, width)), *channels), "u1")
+    # Only the two quarter turns do not undo themselves.
+    as_stored = turn_upright(upright, {6: 8, 8: 6}.get(orientation, orientation))
     for top in range(0, height, rows):
         band = image.crop((0, top, width, min(top + rows, height)))
-        array[top : top + rows] = np.asarray(_convert(band, mode))
-    return array
+        as_stored[top : top + rows] = np.asarray(convert(band))
+    return upright
 
 
-def inspect_photo(path: Path) -> tuple[tuple[int, int], int]:
-    """Check that a photo decodes to its end, and return its upright (H, W) and EXIF orientation.
-
-    Orientations go from 1 to 8, where 1 means that the pixels are stored upright.
-    """
-    with open_image(path) as image:
-        tag = image.getexif().get(ExifTags.Base.Orientation)
-        orientation = tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
-        height, width = image.height, image.width
-        if image.draft("L", (1, 1)):  # A JPEG is read through much faster at an eighth of its size.
-            image.load()
-            return ((width, height) if orientation >= 5 else (height, width)), orientation
-        ImageOps.exif_transpose(image, in_place=True)
-        return (image.height, image.width), orientation
+def _rgb_converter(mode: str, profile: bytes | None) -> Callable[[Image.Image], Image.Image]:
+    """Inks mean nothing without their profile, so CMYK goes through it to sRGB."""
+    if mode == "CMYK" and profile:
+        with suppress(ImageCms.PyCMSError):  # viewers pass over a broken profile too
+            srgb = ImageCms.createProfile("sRGB")
+            return ImageCms.buildTransform(io.BytesIO(profile), srgb, "CMYK", "RGB").apply
+    return lambda image: _convert(image, "RGB")
 
 
-def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """Turn (H, W) pixels in the way that a photo of this EXIF orientation is turned."""
-    image = Image.fromarray(pixels)
-    image.getexif()[ExifTags.Base.Orientation] = orientation
-    return np.asarray(ImageOps.exif_transpose(image))
-
-
-def is_image_file(path: str | os.PathLike[str]) -> bool:
-    """Whether the name is an image's. Hidden files, such as macOS's `._a.jpg`, are not."""
-    path = Path(path)
-    return path.suffix.lower() in IMAGE_SUFFIXES and not is_junk(path.name)
-
-
-def is_junk(name: str) -> bool:
-    """Whether a file or folder of this name is hidden, or left behind by an archiver or a NAS."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
-
-
-def list_images(folder: Path, recursive: bool = False) -> list[Path]:
-    """The images in `folder`, sorted, without hidden files and folders."""
-    if not folder.is_dir():
-        raise UserError(f"{folder}: no such folder")
-    images = []
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        path = folder / entry.name
-        if not entry.is_dir():
-            images += [path] if is_image_file(path) else []
-        elif recursive and not is_junk(entry.name) and not _links_to_ancestor(path):
-            images += list_images(path, recursive=True)
-    return images
-
-
-def _links_to_ancestor(folder: Path) -> bool:
-    return folder.is_symlink() and any(folder.samefile(up) for up in folder.absolute().parents)
-
-
-@contextmanager
-def _naming_errors(name: object) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise UserError(f"{name}: more than the limit of {MAX_PIXELS:,} pixels") from error
-    except UnidentifiedImageError as error:
-        raise UserError(f"{name}: not an image, or in a format that cannot be read") from error
-    except _DECODING_ERRORS as error:
-        cause = getattr(error, "strerror", None) or f"truncated or damaged image ({error})"
-        raise UserError(f"{name}: {cause}") from error
-
-
-def _check_size(name: object, width: int, height: int) -> None:
-    if width * height == 0:
-        raise UserError(f"{name}: {width} x {height} holds no pixels")
-    if width * height > MAX_PIXELS:
-        raise UserError(
-            f"{name}: {width} x {height} is more than the limit of {MAX_PIXELS:,} pixels"
-        )
-
-
-def _checked_array(array: np.ndarray) -> np.ndarray:
-    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
-        raise UserError(
-            "an image array must be RGB uint8 of shape (height, width, 3), "
-            f"got {array.dtype} of shape {array.shape}"
-        )
-    _check_size("the image array", array.shape[1], array.shape[0])
-    return np.require(array, requirements=["C_CONTIGUOUS", "WRITEABLE"])
+def _alpha_of(image: Image.Image) -> Image.Image:
+    return _convert(image, "RGBA").getchannel("A")
 
 
 def _convert(image: Image.Image, mode: str) -> Image.Image:
@@ -194,14 +158,11 @@ def _convert(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep greyscale to 8 bits, where Pillow's own conversion would clip it."""
-    if image.mode != "F" and not image.mode.startswith("I"):
-        return image
-    values = np.asarray(image)
-    peak = np.nanmax(values)
-    if peak > 255:
-        values = values >> 8 if image.mode != "F" else values / 257
-    elif peak <= 1 and image.mode == "F":
-        values = np.rint(values * 255)
-    return Image.fromarray(np.nan_to_num(values).clip(0, 255).astype(np.uint8))
+def _checked_array(array: np.ndarray) -> np.ndarray:
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
+        raise UserError(
+            "an image array must be RGB uint8 of shape (height, width, 3), "
+            f"got {array.dtype} of shape {array.shape}"
+        )
+    check_size("the image array", array.shape[1], array.shape[0])
+    return np.require(array, requirements=["C_CONTIGUOUS", "WRITEABLE"])

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from conn_mask_rcnn.data.coco import CocoFile, Record, make_annotation
-from conn_mask_rcnn.data.images import inspect_photo, turn_upright
+from conn_mask_rcnn.data.decoding import turn_upright
+from conn_mask_rcnn.data.images import inspect_photo
 from conn_mask_rcnn.data.layouts import Kind
 from conn_mask_rcnn.data.masks import read_binary_mask, read_instance_labels, read_painted_votes
-from conn_mask_rcnn.data.names import NameIndex, images_by_name
 from conn_mask_rcnn.data.pairing import Pair
+from conn_mask_rcnn.data.photo_lookup import PhotoLookup
 from conn_mask_rcnn.data.problems import read_all, refuse_if_any
 from conn_mask_rcnn.data.rle import decode_mask, encode_mask
 from conn_mask_rcnn.data.storage import Split
@@ -28,11 +29,15 @@ class Labeller:
     Attributes:
         labels_as_stored: The labels were drawn on the stored pixels, by a tool that ignores EXIF,
             and are turned with their photo. By default they are taken to be upright.
+        loose_names: See `PhotoLookup`.
         rotated: Collects the photos that EXIF turns or mirrors.
+        paged: Collects those that have further pages or frames.
     """
 
     labels_as_stored: bool = False
+    loose_names: bool = False
     rotated: set[Path] = field(default_factory=set)
+    paged: set[Path] = field(default_factory=set)
 
     def from_masks(
         self, images: Path, pairs: Sequence[Pair], kind: Kind, annotator_votes: int | None = None
@@ -58,10 +63,11 @@ class Labeller:
         """`path` is where `coco` was read from."""
         if not coco.records:
             raise UserError(f"{path}: it lists no images")
-        index = NameIndex((name, name) for name in images_by_name(images))
+        names = [record["file_name"] for record in coco.records]
+        find = PhotoLookup(images, names, loose=self.loose_names)
 
         def read_record(record: Record) -> Record:
-            name = index.one(record["file_name"], path, images)
+            name = find(record["file_name"], path)
             shape = (record["height"], record["width"])
             turn = self._fit(images / name, shape, f"its entry in {path}")
             return (_turn_record(record, turn) if turn != 1 else record) | {"file_name": name}
@@ -73,7 +79,9 @@ class Labeller:
 
     def _fit(self, photo: Path, shape: tuple[int, ...], labels: str) -> int:
         """Check labels of this shape against a photo, and return the orientation to apply."""
-        (height, width), orientation = inspect_photo(photo)
+        (height, width), orientation, has_more_frames = inspect_photo(photo)
+        if has_more_frames:
+            self.paged.add(photo)
         if orientation != 1:
             self.rotated.add(photo)
         turn = orientation if self.labels_as_stored else 1

@@ -8,16 +8,18 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.images import open_upright, read_image, to_array
+from conn_mask_rcnn.data.decoding import open_upright
+from conn_mask_rcnn.data.images import alpha_channel, read_image, to_array
 from conn_mask_rcnn.errors import UserError
 
 FOREGROUND_ABOVE = 128
 MAX_INSTANCES = 100
 
-# A grey mask that stays this dark holds numbers (0/1, or instance ids), not brightness.
-_MAX_ID_LEVEL = 15
+# A grey mask that stays this dark holds numbers (0/1, instance ids, VOC's classes), not brightness.
+_MAX_ID_LEVEL = 20
 _VOID = 255
-_WHITE = 0xFFFFFF
+# No channel of a background is brighter. Matplotlib's darkest colours reach 84.
+_DARK = 96
 # Lossy formats leave the channels of a grey pixel this far apart.
 _GREY_SPREAD = 16
 _WINDOW = np.ones((3, 3), np.uint8)
@@ -36,7 +38,7 @@ def read_instance_labels(path: str | os.PathLike[str]) -> np.ndarray:
     whether the file tells them apart by palette index, grey level or colour.
     """
     with open_upright(path) as image:
-        codes = _instance_codes(image)
+        codes = _instance_codes(image, path)
         values = _values_in_reading_order(codes)
         if _has_soft_edges(image, codes, values):
             if not _is_black_and_white(to_array(image, "RGB")):
@@ -45,7 +47,6 @@ def read_instance_labels(path: str | os.PathLike[str]) -> np.ndarray:
                     f"{len(values)} instances. Save it as PNG with one flat colour for each"
                 )
             return _foreground(image, path).astype(np.uint8)
-    _refuse_white_background(codes, values, path)
     if len(values) > MAX_INSTANCES:
         raise UserError(f"{path}: {len(values)} instances, more than the limit of {MAX_INSTANCES}")
     labels = np.zeros(codes.shape, np.uint8)
@@ -75,11 +76,15 @@ def split_components(mask: np.ndarray, min_area_fraction: float) -> list[np.ndar
     return [labels == label for label in range(1, count) if shares[label] >= min_area_fraction]
 
 
+def is_grey(colours: np.ndarray) -> bool:
+    """Whether uint8 (H, W, 3) has no colour but what lossy formats leave."""
+    channels = cv2.split(colours)
+    return bool((np.maximum.reduce(channels) - np.minimum.reduce(channels)).max() <= _GREY_SPREAD)
+
+
 def _foreground(image: Image.Image, path: object) -> np.ndarray:
-    if image.mode == "1":
-        return np.asarray(image) != 0
-    if image.mode == "L" and not image.has_transparency_data:
-        return _threshold(np.asarray(image))
+    if image.mode in ("1", "L") and not image.has_transparency_data:
+        return _threshold(to_array(image, "L"))
     colours = to_array(image, "RGB")
     brightness = _brightest_channel(colours)
     visible = _visible(image)
@@ -90,16 +95,15 @@ def _foreground(image: Image.Image, path: object) -> np.ndarray:
         is_mask = min(dark, light) > 0 and dark + light > 0.9 * shown.size
         return visible & _threshold(brightness) if is_mask else visible
     # A palette that nobody filled in shows every index as black.
-    if _is_grey(colours) and (image.mode != "P" or brightness.any()):
+    if is_grey(colours) and (image.mode != "P" or brightness.any()):
         # Where the channels differ a little, go by their mix, as the published tools do.
         return _threshold(to_array(image, "L") if brightness.max() > _MAX_ID_LEVEL else brightness)
     if image.mode == "P":
-        return np.asarray(image) != _background_index(image)
+        return _instance_codes(image, path) != 0
     _refuse_photo(brightness, path)
-    codes = _instance_codes(image)
-    values = _values_in_reading_order(codes)
-    _refuse_white_background(codes, values, path)
-    return brightness > (brightness.max() // 2 if _has_soft_edges(image, codes, values) else 0)
+    codes = _instance_codes(image, path)
+    is_soft = _has_soft_edges(image, codes, _values_in_reading_order(codes))
+    return brightness > brightness.max() // 2 if is_soft else codes != 0
 
 
 def _refuse_photo(brightness: np.ndarray, path: object) -> None:
@@ -109,31 +113,38 @@ def _refuse_photo(brightness: np.ndarray, path: object) -> None:
         raise UserError(f"{path}: this is a photo, not a mask. Are the two folders swapped?")
 
 
-def _refuse_white_background(codes: np.ndarray, values: np.ndarray, path: object) -> None:
-    if len(values) > 1 and _WHITE in values and codes.all():
-        raise UserError(f"{path}: the background must be black or transparent, not white")
-
-
 def _threshold(levels: np.ndarray) -> np.ndarray:
-    return levels > (FOREGROUND_ABOVE if levels.max() > _MAX_ID_LEVEL else 0)
+    """The published rule for (H, W) grey levels. Where it leaves nothing, all that stands out."""
+    levels = _without_void(levels)
+    if levels.max() > FOREGROUND_ABOVE:
+        return levels > FOREGROUND_ABOVE
+    return levels > 0 if levels.max() <= _MAX_ID_LEVEL else _raised(levels)
+
+
+def _raised(levels: np.ndarray) -> np.ndarray:
+    """What stands above the ground of uint8 (H, W) levels, up to halfway down its soft edges."""
+    plateaus = levels[cv2.erode(levels, _WINDOW) == cv2.dilate(levels, _WINDOW)]
+    ground = int(levels.min())
+    lowest = plateaus.min(where=plateaus > ground + _GREY_SPREAD, initial=levels.max())
+    return levels > (ground + int(lowest)) // 2
+
+
+def _without_void(levels: np.ndarray) -> np.ndarray:
+    """255 beside small ids is VOC's void. Specks of compression noise are no ids."""
+    ids = cv2.inRange(levels, 1, _VOID - 1)
+    are_small = levels.max() == _VOID and cv2.minMaxLoc(levels, ids)[1] <= _MAX_ID_LEVEL
+    return np.where(ids, levels, 0) if are_small and cv2.erode(ids, _WINDOW).any() else levels
 
 
 def _brightest_channel(colours: np.ndarray) -> np.ndarray:
     return np.maximum.reduce(cv2.split(colours))
 
 
-def _is_grey(colours: np.ndarray) -> bool:
-    channels = cv2.split(colours)
-    return bool((np.maximum.reduce(channels) - np.minimum.reduce(channels)).max() <= _GREY_SPREAD)
-
-
 def _visible(image: Image.Image) -> np.ndarray | None:
     """Where the image is not transparent, bool (H, W), or None if that is everywhere."""
-    if not image.has_transparency_data:
-        return None
-    alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-    visible = alpha > (int(alpha.max()) + 1) // 2 if alpha.max() > 1 else alpha > 0
-    return None if visible.all() else visible
+    alpha = alpha_channel(image)
+    # Without a transparent ground, the alpha is only that of a layer as a whole.
+    return None if alpha is None or alpha.min() > _GREY_SPREAD else _raised(alpha)
 
 
 def _background_index(image: Image.Image) -> int:
@@ -145,7 +156,7 @@ def _background_index(image: Image.Image) -> int:
     return int(black[0]) if len(black) == 1 and palette[0].any() else 0
 
 
-def _instance_codes(image: Image.Image) -> np.ndarray:
+def _instance_codes(image: Image.Image, path: object) -> np.ndarray:
     """One integer for each palette index, grey level or colour, and 0 for background: (H, W)."""
     visible = _visible(image)
     if image.mode == "P":
@@ -154,20 +165,32 @@ def _instance_codes(image: Image.Image) -> np.ndarray:
         if np.any((codes != 0) & (indices != _VOID)):
             codes[indices == _VOID] = 0
     elif image.mode.startswith("I"):
-        codes = np.asarray(image).astype(np.int32)
+        codes = _without_void(np.asarray(image).astype(np.int32))
     else:
-        red, green, blue = cv2.split(to_array(image, "RGB"))
+        colours = to_array(image, "RGB")
+        red, green, blue = cv2.split(colours if visible is not None else _on_black(colours, path))
         if np.array_equal(red, green) and np.array_equal(red, blue):
-            codes = red.astype(np.int32)
+            codes = _without_void(red).astype(np.int32)
         else:
             codes = cv2.merge([blue, green, red, np.zeros_like(red)]).view("<i4")[..., 0]
     if visible is not None:
         # On a transparent ground, a shape may be drawn in black.
         codes = np.where(visible, codes, 0) if codes[visible].any() else visible.astype(np.int32)
-    is_void = codes == _VOID
-    if image.mode != "P" and 0 < codes.max(where=~is_void, initial=0) <= _MAX_ID_LEVEL:
-        codes[is_void] = 0
     return codes
+
+
+def _on_black(colours: np.ndarray, path: object) -> np.ndarray:
+    """uint8 (H, W, 3) with a black ground. Without black, the ground is most of the frame."""
+    if colours.max() <= _MAX_ID_LEVEL or not _brightest_channel(colours).all():
+        return colours
+    frame = np.concatenate([colours[0], colours[-1], colours[:, 0], colours[:, -1]])
+    ground = np.median(frame, axis=0)
+    is_ground = (colours == ground).all(2)
+    if ground.max() <= _DARK:
+        return np.where(is_ground[..., None], 0, colours)
+    if not is_ground.all() and (frame == ground).all(1).mean() > 0.5:
+        raise UserError(f"{path}: the background must be black, dark or transparent, not bright")
+    return colours
 
 
 def _values_in_reading_order(codes: np.ndarray) -> np.ndarray:
@@ -199,4 +222,4 @@ def _is_black_and_white(colours: np.ndarray) -> bool:
     flat = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) <= _GREY_SPREAD
     grey_area = np.count_nonzero(flat & (levels > _GREY_SPREAD) & (levels < 255 - _GREY_SPREAD))
     has_white = bool(levels.max() > FOREGROUND_ABOVE)
-    return _is_grey(colours) and has_white and int(grey_area) < _WINDOW.size
+    return is_grey(colours) and has_white and int(grey_area) < _WINDOW.size

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from conn_mask_rcnn.data.images import IMAGE_SUFFIXES, list_images
-from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.data.listing import IMAGE_SUFFIXES, list_images
 
 Value = TypeVar("Value")
 
@@ -44,14 +43,6 @@ class NameIndex(Generic[Value]):
     def find_path(self, path: str) -> list[Value]:
         """Like `find`, for a path that may begin with folders that the index does not know."""
         return next(filter(None, map(self.find, path_tails(path))), [])
-
-    def one(self, path: str, source: Path, folder: Path) -> Value:
-        """The one match, among the files of `folder`, of a path that the file `source` gives."""
-        matches = self.find_path(path)
-        if len(matches) != 1:
-            cause = f"fits {' and '.join(map(str, matches))}" if matches else "is not"
-            raise UserError(f"{source}: {path} {cause} under {folder}")
-        return matches[0]
 
 
 def path_tails(path: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from conn_mask_rcnn.data.images import JPEG_SUFFIXES
+from conn_mask_rcnn.data.listing import JPEG_SUFFIXES
 from conn_mask_rcnn.data.names import NameIndex, has_mask_suffix, images_by_name, without_extension
 from conn_mask_rcnn.data.problems import refuse_if_any
 from conn_mask_rcnn.errors import UserError

@@ -8,6 +8,8 @@ from pycocotools import mask as coco_mask
 
 Rle = dict[str, Any]
 
+MAX_OUTLINE = 5_000_000
+
 
 def encode_mask(mask: np.ndarray) -> Rle:
     """Encode bool (H, W) as compressed RLE that is ready for JSON."""
@@ -45,9 +47,17 @@ def to_rle(segmentation: Any, height: int, width: int) -> Rle:
 
 def _rasterise(polygons: list[Any], height: int, width: int) -> Rle:
     outlines = [np.array(polygon, np.float64) for polygon in polygons]
+    if not outlines:
+        raise ValueError("it has no segmentation (boxes alone are not enough)")
     reach = 10 * max(height, width)
     if any(xy.ndim != 1 or xy.size % 2 or not np.all(np.abs(xy) <= reach) for xy in outlines):
         raise ValueError("its polygons are not lists of x, y coordinates in the image")
+    # pycocotools keeps five points for each pixel of an outline.
+    steps = (np.abs(xy - np.roll(xy, 2)).sum() for xy in outlines)
+    if sum(steps) > MAX_OUTLINE:
+        raise ValueError(
+            f"its polygons' outlines are longer than the limit of {MAX_OUTLINE:,} pixels"
+        )
     # Fewer than three points enclose nothing, and pycocotools would take two for a box.
     areas = [xy.tolist() for xy in outlines if xy.size >= 6]
     if not areas:

@@ -27,7 +27,7 @@ def cutout(
 
     Args:
         image: uint8 (H, W, 3), RGB.
-        alpha: float32 (H, W) in [0, 1], the object's opacity.
+        alpha: (H, W), float32 in [0, 1] or uint8, the object's opacity.
         background: an RGB colour to put the object on.
 
     Returns:
@@ -37,7 +37,7 @@ def cutout(
     if alpha.shape != image.shape[:2]:
         raise UserError(f"alpha of shape {alpha.shape} does not fit an image of {image.shape}")
     height, width = alpha.shape
-    opacity = cv2.convertScaleAbs(alpha, alpha=255)
+    opacity = alpha if alpha.dtype == np.uint8 else cv2.convertScaleAbs(alpha, alpha=255)
     stride = math.ceil(math.sqrt(alpha.size / _WORKING_PIXELS))
     samples, sampled_opacity = image[::stride, ::stride], opacity[::stride, ::stride]
     near_object = _nearby_colours(samples, sampled_opacity)

@@ -1,6 +1,7 @@
 """Masks drawn over their photo."""
 
 import math
+from collections.abc import Callable
 from itertools import cycle
 
 import cv2
@@ -23,6 +24,7 @@ COLOURS: tuple[Colour, ...] = (
     (60, 235, 200),
 )
 _TINT = 0.4
+_BAND_ROWS = 512
 # As shares of the side of a square with the image's area.
 _OUTLINE_WIDTH = 1 / 220
 _TEXT_HEIGHT = 1 / 30
@@ -47,10 +49,18 @@ def overlay(image: np.ndarray, masks: np.ndarray, scores: np.ndarray | None = No
     if scores is not None and len(scores) != len(masks):
         raise UserError(f"there are {len(scores)} scores for {len(masks)} masks")
     canvas = image.copy()
-    side = math.sqrt(image.shape[0] * image.shape[1])
+    draw_masks(canvas, len(masks), masks.__getitem__, scores)
+    return canvas
+
+
+def draw_masks(
+    canvas: np.ndarray, count: int, mask_of: Callable[[int], np.ndarray], scores: np.ndarray | None
+) -> None:
+    """`overlay` in place, for masks that are made one at a time."""
+    side = math.sqrt(canvas.shape[0] * canvas.shape[1])
     tags = []
-    for index, colour in reversed(list(zip(range(len(masks)), cycle(COLOURS)))):
-        mask = np.ascontiguousarray(masks[index], bool).view(np.uint8)
+    for index, colour in reversed(list(zip(range(count), cycle(COLOURS)))):
+        mask = np.ascontiguousarray(mask_of(index), bool).view(np.uint8)
         left, top, width, height = cv2.boundingRect(mask)
         if not width:
             continue
@@ -62,17 +72,16 @@ def overlay(image: np.ndarray, masks: np.ndarray, scores: np.ndarray | None = No
             tags.append((tag, int(summit[len(summit) // 2]), top))
     for tag, x, y in tags:
         _paste_above(canvas, tag, x, y)
-    return canvas
 
 
 def _paint(canvas: np.ndarray, mask: np.ndarray, colour: Colour, outline_width: int) -> None:
     """Tint `canvas` in place where `mask` is set, and fill the mask's rim with `colour`."""
     interior = _shrink(mask, outline_width)
-    painted = None
-    for opacity, where in ((_TINT, interior), (1, mask - interior)):
-        blend = np.column_stack([(1 - opacity) * np.eye(3), opacity * np.array(colour)])
-        painted = cv2.transform(canvas, blend, painted)
-        cv2.copyTo(painted, where, canvas)
+    for top in range(0, len(mask), _BAND_ROWS):
+        rows = np.s_[top : top + _BAND_ROWS]
+        for opacity, where in ((_TINT, interior[rows]), (1, mask[rows] - interior[rows])):
+            blend = np.column_stack([(1 - opacity) * np.eye(3), opacity * np.array(colour)])
+            cv2.copyTo(cv2.transform(canvas[rows], blend), where, canvas[rows])
 
 
 def _shrink(mask: np.ndarray, radius: int) -> np.ndarray:

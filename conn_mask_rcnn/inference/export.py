@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import TypeGuard
 
@@ -14,12 +13,14 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.inference.prediction import Maps, Prediction
+from conn_mask_rcnn.inference.prediction import Maps
 from conn_mask_rcnn.inference.quantization import quantize_blocks
 from conn_mask_rcnn.networks.folding import fold_constants
 from conn_mask_rcnn.networks.object_net import ObjectNet
 from conn_mask_rcnn.networks.pipeline import Pipeline
 from conn_mask_rcnn.networks.regions import mask_boxes
+
+PRODUCER = "conn_mask_rcnn"
 
 
 class _MapsGraph(nn.Module):
@@ -51,7 +52,7 @@ class _PredictionGraph(nn.Module):
         if not instances:
             return maps
         owners, scores = instances
-        masks = owners.long() == torch.arange(1, len(scores) + 1).view(-1, 1, 1)
+        masks = owners.long() == torch.arange(1, scores.shape[0] + 1).view(-1, 1, 1)
         boxes = mask_boxes(masks)
         found = (boxes[:, 2] > 0).nonzero().squeeze(1)
         return *maps, *(field.index_select(0, found) for field in (masks, scores, boxes))
@@ -91,21 +92,15 @@ def export_onnx(
         thresholds: for masks and for scores.
         int8: quantise the linear layers of the transformer blocks.
     """
-    maps, names = _MapsGraph(pipeline), [field.name for field in fields(Prediction)]
+    maps, names = _MapsGraph(pipeline), ["saliency", "mask", "masks", "scores", "boxes"]
     outputs = names if maps.finds_instances else names[:2]
     # This file is for any runtime and processor, so it has an older opset and safe weights.
-    _export(
-        _PredictionGraph(maps, thresholds),
-        {},
-        outputs,
-        path,
-        opset=20,
-        weight_bits=7 if int8 else 32,
-    )
+    graph = _PredictionGraph(maps, thresholds)
+    write_atomically(path, _export(graph, {}, outputs, opset=20, weight_bits=7 if int8 else 32))
 
 
-def export_for_predictor(pipeline: Pipeline, path: Path, *, weight_bits: int) -> None:
-    """Write the graph that `OnnxRuntime` runs, whose thresholds are an input.
+def export_for_predictor(pipeline: Pipeline, *, weight_bits: int) -> bytes:
+    """The graph that `OnnxRuntime` runs, whose thresholds are an input.
 
     `weight_bits` is 32 for float32, or as `quantize_blocks` takes it.
     """
@@ -113,19 +108,18 @@ def export_for_predictor(pipeline: Pipeline, path: Path, *, weight_bits: int) ->
     for module in list(maps.modules()):
         if type(module) is Block and _OnnxAttention.can_replace(module.attn):
             module.attn = _OnnxAttention(module.attn)
-    outputs = Maps._fields if maps.finds_instances else Maps._fields[:1]
-    _export(maps, {"thresholds": torch.zeros(2)}, outputs, path, opset=23, weight_bits=weight_bits)
+    outputs = Maps._fields[:3] if maps.finds_instances else Maps._fields[:1]
+    return _export(maps, {"thresholds": torch.zeros(2)}, outputs, opset=23, weight_bits=weight_bits)
 
 
 def _export(
     graph: nn.Module,
     settings: dict[str, Tensor],
     outputs: Sequence[str],
-    path: Path,
     *,
     opset: int,
     weight_bits: int,
-) -> None:
+) -> bytes:
     inputs = {"image": torch.zeros(300, 400, 3, dtype=torch.uint8)} | settings
     with _quietly():
         program = torch.onnx.export(
@@ -143,7 +137,8 @@ def _export(
             model = quantize_blocks(model, weight_bits)
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with the paths of this machine
-    write_atomically(path, model.SerializeToString())
+    model.producer_name = PRODUCER
+    return bytes(model.SerializeToString())
 
 
 @contextmanager

@@ -1,11 +1,13 @@
-"""Predicting for files and folders, and saving the results."""
+"""Predicting for many files, and saving the results."""
 
-import glob
+import errno
+import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,64 +15,30 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from conn_mask_rcnn.data.coco import IMAGE_LIST
-from conn_mask_rcnn.data.images import is_image_file, list_images, read_alpha_and_profile
+from conn_mask_rcnn.data.images import Photo
+from conn_mask_rcnn.data.ledger import INSTANCES, PICTURE_KINDS, Entry, Ledger, Result
+from conn_mask_rcnn.data.listing import naming
 from conn_mask_rcnn.data.masks import split_components
 from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.data.rle import encode_mask
-from conn_mask_rcnn.drawing.cutouts import cutout
-from conn_mask_rcnn.drawing.overlays import overlay
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances, write_png
+from conn_mask_rcnn.inference.output_folder import OutputFolder, Task
+from conn_mask_rcnn.inference.outputs import write_png
+from conn_mask_rcnn.inference.pictures import draw, full_size_masks
 from conn_mask_rcnn.inference.prediction import Prediction
-from conn_mask_rcnn.inference.predictor import Predictor
+from conn_mask_rcnn.inference.predictor import Found, Predictor, is_giant
+from conn_mask_rcnn.ownership import digest_of
 
 _PHOTO_KINDS = ("cutout", "overlay")  # those that show the photo's own pixels
-PICTURE_KINDS = ("map", "mask", *_PHOTO_KINDS)
 
-_Entry = tuple[dict[str, Any], list[dict[str, Any]]]
-
-
-def find_photos(
-    inputs: Sequence[str], output: Path, *, recursive: bool = False
-) -> dict[Path, Path]:
-    """The photos that files, folders and globs name, each once, with its name under `output`."""
-    photos: dict[str, Path] = {}
-    anchors = []
-    for pattern in inputs:
-        is_literal = os.path.lexists(pattern)
-        matches = [pattern] if is_literal else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
-        found = []
-        for match in map(Path, matches):
-            if match.is_dir():
-                found += list_images(match, recursive)
-                anchors.append(match / "_")  # names start at the folder, not at the deepest one
-            elif is_literal or is_image_file(match):
-                found.append(match)
-        found = _without_results(found, Path(pattern), output)
-        if not found:
-            hint = (
-                ". --recursive looks in its subfolders"
-                if Path(pattern).is_dir() and not recursive
-                else ""
-            )
-            raise UserError(f"{pattern}: {'no images there' if matches else 'no such file'}{hint}")
-        photos |= {os.path.abspath(photo): photo for photo in found}  # noqa: PTH100
-    names = relative_names([*photos, *anchors])[: len(photos)]
-    return dict(zip(photos.values(), names, strict=True))
+_Saved = tuple[Entry, dict[str, Result]]
 
 
-def _without_results(photos: list[Path], pattern: Path, output: Path) -> list[Path]:
-    """Leave out the pictures that an earlier run wrote, unless `pattern` points right at them."""
-    folders = [(output / kind).resolve() for kind in PICTURE_KINDS]
-
-    @cache
-    def is_result(path: Path) -> bool:
-        return any(map(path.resolve().is_relative_to, folders))
-
-    if not (output / IMAGE_LIST).exists() or is_result(pattern):
-        return photos
-    return [photo for photo in photos if not is_result(photo.parent)]
+@dataclass
+class Summary:
+    skipped: int = 0
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -81,125 +49,144 @@ class PredictionJob:
     output: Path
     kinds: Sequence[str]
     background: tuple[int, int, int] | None = None
+    overwrite: bool = False
 
-    def run(self, photos: dict[Path, Path]) -> list[UserError]:
-        """Process what `find_photos` found. Returns the errors of those that cannot be read."""
-        targets = png_names(list(photos.values()))
-        self._protect_inputs(list(photos), targets)
-        if not (self.output / IMAGE_LIST).exists():
-            write_instances(self.output, [], with_results=False)  # marks an interrupted run too
-        failures: list[UserError] = []
-        entries = self._process(photos, targets, failures.append)
-        write_instances(self.output, entries, with_results="instances" in self.kinds)
-        return failures
+    def run(self, photos: dict[Path, Path]) -> Summary:
+        """Process those of the photos that `find_photos` found whose results are not there yet."""
+        self.output.mkdir(parents=True, exist_ok=True)
+        with Ledger.open(self.output) as ledger:
+            folder = OutputFolder(self.output, ledger, overwrite=self.overwrite)
+            self._protect_inputs(photos)
+            tasks = folder.plan(photos, self._wanted)
+            summary = Summary(skipped=len(photos) - len(tasks))
+            try:
+                self._process(tasks, folder, summary)
+            finally:
+                folder.write_lists()
+            if mixed := folder.mixed_kinds(self._wanted):
+                summary.notes.append(
+                    f"in {', '.join(mixed)}, other photos have the results of another model or "
+                    "threshold. `connnet evaluate` does not score such a mixture"
+                )
+        return summary
 
-    def _protect_inputs(self, photos: list[Path], targets: list[Path]) -> None:
-        paths = (self.output / kind / name for kind in self.kinds for name in targets)
-        existing = {_identity(path) for path in paths if path.exists()}
-        for photo in photos if existing else ():
-            if photo.exists() and _identity(photo) in existing:
+    @cached_property
+    def _wanted(self) -> dict[str, Result]:
+        """For each kind, the model that makes it and all else that decides its content."""
+        predictor, wanted = self.predictor, {}
+        for kind in (
+            *PICTURE_KINDS,
+            INSTANCES,
+        ):  # an overlay uses up the photo, so it is drawn last
+            model = predictor.model.label
+            if kind != "map":
+                model += f", mask threshold {predictor.mask_threshold}"
+            if kind in ("overlay", INSTANCES) and predictor.model.finds_instances:
+                model += f", score threshold {predictor.score_threshold}"
+            background = self.background if kind == "cutout" else None
+            recipe = f"{model} {predictor.eager} {background} {version('conn_mask_rcnn')}"
+            wanted[kind] = Result(model, recipe, "")
+        return {kind: result for kind, result in wanted.items() if kind in self.kinds}
+
+    def _protect_inputs(self, photos: dict[Path, Path]) -> None:
+        """Even an earlier result is not replaced while it is an input."""
+        folders = tuple(os.path.realpath(self.output / kind) + os.sep for kind in self.kinds)
+        for photo in photos:
+            if os.path.realpath(photo).startswith(folders):
                 raise UserError(
-                    f"{photo} is an input, and a result would replace it: change --output"
+                    f"{photo} is an input, and lies where the results would go: change --output"
                 )
 
-    def _process(
-        self, photos: dict[Path, Path], targets: list[Path], fail: Callable[[UserError], None]
-    ) -> Iterator[_Entry]:
+    def _process(self, tasks: list[Task], folder: OutputFolder, summary: Summary) -> None:
         """One batch is written while the model works on the next."""
-        jobs = zip(range(1, len(photos) + 1), photos, photos.values(), targets, strict=True)
-        writing: list[Future[_Entry]] = []
+        waiting = iter(tasks)
+        writing: list[tuple[Task, Future[_Saved]]] = []
+        paged: list[Path] = []
+        crowded: list[Path] = []
+
+        def finish_writing() -> None:
+            saved = []
+            for task, future in writing:
+                try:
+                    saved.append(future.result())
+                except UserError as error:
+                    summary.failures.append(str(error))
+                    folder.release(task)
+            writing.clear()
+            folder.record(saved)
+
+        def save(task: Task, outcome: Found | UserError) -> _Saved:
+            if isinstance(outcome, UserError):
+                raise outcome
+            photo, found = outcome
+            paged.extend([task.source] * photo.has_more_frames)
+            is_full = found.scores is not None and len(found.scores) >= self.predictor.model.slots
+            crowded.extend([task.source] * is_full)
+            return self._save(task, folder, photo, found)
+
         with (
             ThreadPoolExecutor(thread_count()) as pool,
-            tqdm(total=len(photos), unit="photo", disable=None) as progress,
+            tqdm(total=len(tasks), unit="photo", disable=None) as progress,
         ):
-            for batch in self.predictor.batches(photos):
-                yield from (future.result() for future in writing)
-                writing = []
-                for outcome, job in zip(batch, jobs, strict=False):
-                    if isinstance(outcome, UserError):
-                        fail(outcome)
-                    else:
-                        writing.append(pool.submit(self._save, *job, *outcome))
+            for batch in self.predictor.working_batches(task.source for task in tasks):
+                finish_writing()
+                for index, task in zip(range(len(batch)), waiting, strict=False):
+                    writing.append((task, pool.submit(save, task, batch[index])))
                 progress.update(len(batch))
-            yield from (future.result() for future in writing)
+                if not isinstance(batch[0], UserError) and is_giant(batch[0][0].pixels.size // 3):
+                    batch.clear()  # it must be gone before the next is decoded
+                    finish_writing()
+            finish_writing()
+        summary.notes += naming("only the first page or frame was read of", sorted(paged))
+        limit = f"the model finds at most {self.predictor.model.slots} instances, and so many in"
+        summary.notes += naming(limit, sorted(crowded))
 
-    def _save(
-        self,
-        number: int,
-        source: Path,
-        name: Path,
-        target: Path,
-        photo: np.ndarray,
-        found: Prediction,
-    ) -> _Entry:
-        shows_photo = any(kind in _PHOTO_KINDS for kind in self.kinds)
-        opacity, profile = read_alpha_and_profile(source) if shows_photo else (None, None)
-        for kind in self.kinds:
-            if kind in PICTURE_KINDS:
-                picture = draw(
-                    kind, photo, found, self.predictor.mask_threshold, self.background, opacity
+    def _save(self, task: Task, folder: OutputFolder, photo: Photo, found: Prediction) -> _Saved:
+        results = {}
+        for kind in task.kinds:
+            if kind == INSTANCES:
+                about = {"has_classes": self.predictor.model.has_classes}
+                content = json.dumps([about, self._coco_results(photo, found)])
+            else:
+                content = self._save_picture(
+                    task, folder.picture_path(task.entry, kind), kind, photo, found
                 )
-                path = self.output / kind / target
-                write_png(path, picture, profile if kind in _PHOTO_KINDS else None)
-        height, width = found.mask.shape
-        image = {"id": number, "file_name": name.as_posix(), "height": height, "width": width}
-        return image, self._results(found) if "instances" in self.kinds else []
+            results[kind] = self._wanted[kind]._replace(content=content)
+        height, width = photo.pixels.shape[:2]
+        digest = digest_of(task.source) if task.source.is_file() else ""
+        return task.entry._replace(digest=digest, height=height, width=width), results
 
-    def _results(self, found: Prediction) -> list[dict[str, Any]]:
-        """COCO results. Without an instance model, each connected part of the mask is one."""
-        if found.masks is None or found.scores is None:
-            masks = split_components(
-                found.mask, self.predictor.model.cfg.DATASETS.MIN_COMPONENT_AREA
-            )
-            scores = [found.saliency[mask].mean() for mask in masks]
+    def _save_picture(
+        self, task: Task, path: Path, kind: str, photo: Photo, found: Prediction
+    ) -> str:
+        """Returns the digest of the file."""
+        threshold = self.predictor.mask_threshold
+        picture = draw(kind, photo, found, threshold, self.background, in_place=True)
+        try:
+            write_png(path, picture, photo.profile if kind in _PHOTO_KINDS else None)
+        except OSError as error:
+            # A full disk or a read-only folder would fail every other photo too.
+            if error.errno not in (errno.ENAMETOOLONG, errno.EINVAL, errno.EISDIR, errno.EEXIST):
+                raise
+            raise UserError(f"{task.source}: cannot write {path}: {error.strerror}") from None
+        return digest_of(path)
+
+    def _coco_results(self, photo: Photo, found: Prediction) -> list[dict[str, Any]]:
+        """Without an instance model, each connected part of the mask is one."""
+        model = self.predictor.model
+        if found.masks is None or found.scores is None or found.classes is None:
+            masks = split_components(found.mask, model.cfg.DATASETS.MIN_COMPONENT_AREA)
+            scores, classes = [found.saliency[mask].mean() for mask in masks], [0] * len(masks)
         else:
-            masks, scores = list(found.masks), list(found.scores)
+            masks, scores, classes = list(found.masks), list(found.scores), found.classes.tolist()
         return [
-            {
-                "category_id": 1,
+            model.coco_category(position)
+            | {
                 "score": float(score),
                 "bbox": cv2.boundingRect(mask.view(np.uint8)),
                 "segmentation": encode_mask(mask),
             }
-            for mask, score in zip(masks, scores, strict=True)
+            for mask, score, position in zip(
+                full_size_masks(masks, photo), scores, classes, strict=True
+            )
         ]
-
-
-def draw(
-    kind: str,
-    photo: np.ndarray,
-    found: Prediction,
-    mask_threshold: float = 0.5,
-    background: tuple[int, int, int] | None = None,
-    opacity: np.ndarray | None = None,
-) -> np.ndarray:
-    """One of PICTURE_KINDS, as `write_png` takes it.
-
-    `opacity` is the photo's own uint8 (H, W) alpha. What it hides stays hidden.
-    """
-    if kind == "map":
-        return cv2.convertScaleAbs(found.saliency, alpha=255)
-    if kind == "mask":
-        return found.mask.view(np.uint8) * 255
-    if kind == "cutout":
-        alpha = _alpha(found.saliency, mask_threshold)
-        if opacity is not None:
-            alpha *= opacity
-            alpha /= 255
-        return cutout(photo, alpha, background)
-    if opacity is not None:
-        photo = cutout(photo, opacity / np.float32(255), (255, 255, 255))
-    return overlay(photo, found.mask[None] if found.masks is None else found.masks, found.scores)
-
-
-def _alpha(saliency: np.ndarray, threshold: float) -> np.ndarray:
-    """A ramp around the threshold: edges stay soft, and what is clearly out leaves no ghost."""
-    reach = max(min(threshold, 1 - threshold) / 2, 1e-3)
-    alpha = saliency - (threshold - reach)
-    alpha /= 2 * reach
-    return alpha.clip(0, 1, out=alpha)
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino

@@ -1,6 +1,7 @@
 """A trained model as the predictor and the exporter see it. Only building it imports torch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,10 @@ from fvcore.common.config import CfgNode
 
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.checkpoints.zoo import find_weights
+from conn_mask_rcnn.config.defaults import NETWORKS, has_classes
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.networks.pretrained import pretrained_file
+from conn_mask_rcnn.ownership import digest_of
 
 if TYPE_CHECKING:
     from conn_mask_rcnn.networks.pipeline import Pipeline
@@ -24,22 +28,63 @@ class Model:
         cls, name_or_file: str | Path, *, tta: bool = False, backbone: str | Path | None = None
     ) -> "Model":
         weights = find_weights(name_or_file)
-        cfg = read_header(weights).cfg()
+        header = read_header(weights)
+        cfg = header.cfg()
         cfg.TEST.AUG.ENABLED = tta
         if backbone:
             cfg.MODEL.ENCODER.FILE = str(backbone)
-        elif not Path(cfg.MODEL.ENCODER.FILE).is_file():  # a path on the machine that trained it
-            cfg.MODEL.ENCODER.FILE = ""
+            if header.encoder_fingerprint:  # now, as a cached export would never open it
+                header.check_backbone(weights, pretrained_file(cfg.MODEL.ENCODER))
         return cls(weights, cfg)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.weights)
+
+    @property
+    def label(self) -> str:
+        """Tells it from other models, in a few words."""
+        return f"{self.weights.stem} ({self.digest[:8]})" + " with TTA" * self.cfg.TEST.AUG.ENABLED
 
     @property
     def finds_instances(self) -> bool:
         return self.cfg.MODEL.META_ARCHITECTURE != "ConnNet"
 
     @property
-    def needs_detectron2(self) -> bool:
-        from conn_mask_rcnn.networks.build import NETWORKS
+    def has_canvas(self) -> bool:
+        """Whether its shapes are static."""
+        return bool(self.cfg.MODEL.CONNNET.CANVAS) and not self.needs_detectron2
 
+    @property
+    def slots(self) -> int:
+        """The most instances that it finds in a photo."""
+        if self.needs_detectron2:
+            return min(self.cfg.TEST.DETECTIONS_PER_IMAGE, 254)
+        return int(self.cfg.MODEL.INSTANCES.REGIONS)
+
+    @property
+    def has_classes(self) -> bool:
+        return has_classes(self.cfg)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """A class whose name the file does not hold is called by its position."""
+        if not self.has_classes:
+            return ("salient",)
+        names, count = self.cfg.DATASETS.CLASS_NAMES, self.cfg.MODEL.ROI_HEADS.NUM_CLASSES
+        return (*names, *map(str, range(len(names), count)))
+
+    def coco_category(self, position: int) -> dict[str, int | str]:
+        """What a COCO result says about a class. Its id is that of the training set."""
+        names, ids = self.cfg.DATASETS.CLASS_NAMES, self.cfg.DATASETS.CLASS_IDS
+        if not self.has_classes:
+            return {"category_id": 1}
+        if position < len(names):
+            return {"category_id": ids[position], "category_name": names[position]}
+        return {"category_id": position + 1, "category_position": position}
+
+    @property
+    def needs_detectron2(self) -> bool:
         return self.cfg.MODEL.META_ARCHITECTURE not in NETWORKS
 
     def thresholds(self, mask: float, score: float | None) -> tuple[float, float]:

@@ -1,25 +1,17 @@
 """Running a model on the CPU from a cached ONNX export, which needs no import of torch."""
 
-import hashlib
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
 import onnxruntime
-from platformdirs import user_cache_path
 
 from conn_mask_rcnn.data.parallel import thread_count
+from conn_mask_rcnn.inference.cache import cached_export
+from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.inference.prediction import Maps
-
-_PACKAGE = Path(__file__).parents[1]
-_GRAPH_SOURCES = (
-    "connectivity/*.py",
-    "networks/*.py",
-    "inference/export.py",
-    "inference/quantization.py",
-)
 
 
 def integer_weight_bits() -> int:
@@ -28,24 +20,31 @@ def integer_weight_bits() -> int:
     return 8 if {"AVX512VNNI", "AVX_VNNI"}.intersection(features) else 7
 
 
-def cached_export_path(weights: Path) -> Path:
-    """Where the export of these weights belongs. A change to them or to the code moves it."""
-    digest = hashlib.sha256(weights.read_bytes())
-    digest.update(bytes([integer_weight_bits()]))  # machines may share a home folder
-    for source in sorted(path for pattern in _GRAPH_SOURCES for path in _PACKAGE.glob(pattern)):
-        digest.update(source.read_bytes())
-    return user_cache_path("conn_mask_rcnn") / f"{weights.stem}-{digest.hexdigest()[:20]}.onnx"
+def graph_of(model: Model) -> Path | bytes:
+    """The model's export for this processor, from the cache if it is there."""
+    bits = integer_weight_bits() if model.cfg.MODEL.INT8 else 32
+
+    def export() -> bytes:
+        from conn_mask_rcnn.inference.export import export_for_predictor
+
+        return export_for_predictor(model.build_pipeline(), weight_bits=bits)
+
+    # The bits are in the recipe, since machines may share a home folder.
+    return cached_export(model.weights.stem, f"{model.digest} {bits}", export)
 
 
 class OnnxRuntime:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, graph: Path | bytes) -> None:
+        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
+            # For Windows, and for a program that has started ONNX Runtime before this package.
+            onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = thread_count()
         # Idle workers would spin on the cores that decode and write the photos.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_mem_pattern = False  # it would keep a plan for every photo size
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def __call__(
         self, photos: Sequence[np.ndarray], mask_threshold: float, score_threshold: float

@@ -2,12 +2,12 @@
 
 import math
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from operator import call
 from pathlib import Path
 from typing import TypeVar, overload
@@ -16,7 +16,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.images import ImageSource, open_image, read_image
+from conn_mask_rcnn.data.decoding import open_image
+from conn_mask_rcnn.data.images import ImageSource, Photo, read_photo
 from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.devices import choose_device
@@ -27,12 +28,16 @@ Item = TypeVar("Item")
 Runtime = Callable[[Sequence[np.ndarray], float, float], list[Callable[[], Maps]]]
 # A photo with its prediction, or why it could not be read.
 Outcome = tuple[np.ndarray, Prediction] | UserError
+Found = tuple[Photo, Prediction]
 
 # Outlines are refined at up to this many pixels, and interpolated beyond. It bounds the memory.
 WORKING_PIXELS = 4_200_000
 # A CPU gains nothing from large batches, and several are held at a time.
 _CPU_BATCH_PHOTOS, _GPU_BATCH_PHOTOS = 4, 32
 _BATCH_PIXELS = 8_400_000
+# Beyond this, a photo is the only one in memory.
+_GIANT_PIXELS = 30_000_000
+_ONE_IMAGE = str, os.PathLike, Image.Image, np.ndarray
 
 
 class Predictor:
@@ -68,8 +73,14 @@ class Predictor:
         self.mask_threshold, self.score_threshold = self.model.thresholds(
             mask_threshold, score_threshold
         )
-        self._runtime = self._start_runtime(eager)
+        self.eager = eager
+        self._runtime = self._start_runtime()
         self._lock = threading.Lock()  # a CUDA graph has one set of buffers
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """What the numbers in `Prediction.classes` stand for."""
+        return self.model.class_names
 
     @overload
     def __call__(self, images: ImageSource) -> Prediction: ...
@@ -78,7 +89,7 @@ class Predictor:
     def __call__(self, images: ImageSource | list[ImageSource]) -> Prediction | list[Prediction]:
         """Predict for a path, a PIL image or an RGB uint8 (H, W, 3) array, or a list of them."""
         if not isinstance(images, list | tuple):
-            return self._start([read_image(images)])[0]()
+            return self._start([read_photo(images)], full_size=True)[0]()
         predictions = []
         for batch in self.batches(images):
             for outcome in batch:
@@ -88,53 +99,58 @@ class Predictor:
         return predictions
 
     def batches(self, images: Iterable[ImageSource]) -> Iterator[list[Outcome]]:
-        """The outcome for each image, in order and in bounded memory. A bad one stops nothing.
+        """The outcome for each image, in order and in bounded memory. A bad one stops nothing."""
+        for batch in self._batches(images, full_size=True):
+            yield [o if isinstance(o, UserError) else (o[0].flattened(), o[1]) for o in batch]
 
-        While the model works on one batch, the next is decoded and the last is assembled.
-        """
+    def working_batches(self, images: Iterable[ImageSource]) -> Iterator[list[Found | UserError]]:
+        """Like `batches`, but a prediction stays at no more than WORKING_PIXELS."""
+        return self._batches(images, full_size=False)
+
+    def _batches(
+        self, images: Iterable[ImageSource], *, full_size: bool
+    ) -> Iterator[list[Found | UserError]]:
+        """While the model works on one batch, the next is decoded and the last is assembled."""
+        images = [images] if isinstance(images, _ONE_IMAGE) else images
         size = _CPU_BATCH_PHOTOS if self.device == "cpu" else _GPU_BATCH_PHOTOS
         with ThreadPoolExecutor(thread_count()) as pool:
-            decoding = (pool.map(_try_reading, batch) for batch in _split(images, size))
-            started = (self._start_batch(list(batch), pool) for batch in _one_ahead(decoding))
-            yield from map(list, _one_ahead(started))
 
-    def _start_batch(
-        self, photos: list[np.ndarray | UserError], pool: ThreadPoolExecutor
-    ) -> Iterator[Outcome]:
-        found = pool.map(call, self._start([p for p in photos if isinstance(p, np.ndarray)]))
-        return (p if isinstance(p, UserError) else (p, next(found)) for p in photos)
+            def start(decoded: Iterable[Photo | UserError]) -> Iterator[Found | UserError]:
+                photos = list(decoded)
+                readable = [photo for photo in photos if isinstance(photo, Photo)]
+                found = pool.map(call, self._start(readable, full_size=full_size))
+                return (p if isinstance(p, UserError) else (p, next(found)) for p in photos)
 
-    def _start_runtime(self, eager: bool) -> Runtime:
-        weights, cfg = self.model.weights, self.model.cfg
-        if self.device != "cpu" or eager or cfg.TEST.AUG.ENABLED or not cfg.MODEL.CONNNET.CANVAS:
+            for are_giant, run in groupby(_split(images, size), lambda batch: is_giant(batch[1])):
+                ahead = iter if are_giant else _one_ahead
+                decoding = (pool.map(_try_reading, batch) for batch, _ in run)
+                yield from map(list, ahead(map(start, ahead(decoding))))
+
+    def _start_runtime(self) -> Runtime:
+        model, cfg = self.model, self.model.cfg
+        if self.device != "cpu" or self.eager or cfg.TEST.AUG.ENABLED or not model.has_canvas:
             from conn_mask_rcnn.inference.torch_runtime import TorchRuntime
 
-            return TorchRuntime(self.model.build_pipeline(), self.device, eager=eager)
-        from conn_mask_rcnn.inference.onnx_runtime import (
-            OnnxRuntime,
-            cached_export_path,
-            integer_weight_bits,
-        )
+            return TorchRuntime(model.build_pipeline(), self.device, eager=self.eager)
+        from conn_mask_rcnn.inference.onnx_runtime import OnnxRuntime, graph_of
 
-        path = cached_export_path(weights)
-        if not path.exists():
-            from conn_mask_rcnn.inference.export import export_for_predictor
+        return OnnxRuntime(graph_of(model))
 
-            print(f"Preparing {weights.stem} for this CPU, once: {path}", file=sys.stderr)
-            bits = integer_weight_bits() if cfg.MODEL.INT8 else 32
-            export_for_predictor(self.model.build_pipeline(), path, weight_bits=bits)
-        return OnnxRuntime(path)
-
-    def _start(self, photos: list[np.ndarray]) -> list[Callable[[], Prediction]]:
+    def _start(self, photos: list[Photo], *, full_size: bool) -> list[Callable[[], Prediction]]:
         thresholds = self.mask_threshold, self.score_threshold
+        copies = list(map(_working_copy, photos))
         with self._lock:
-            pending = self._runtime(list(map(_working_copy, photos)), *thresholds) if photos else []
+            pending = self._runtime(copies, *thresholds) if photos else []
 
         def finish(index: int) -> Prediction:
-            height, width = photos[index].shape[:2]
-            return assemble(pending[index](), (width, height), *thresholds)
+            height, width = (photos[index].pixels if full_size else copies[index]).shape[:2]
+            return assemble(pending[index](), (width, height), *thresholds, photos[index].alpha)
 
         return [partial(finish, index) for index in range(len(photos))]
+
+
+def is_giant(pixels: int) -> bool:
+    return pixels > _GIANT_PIXELS
 
 
 def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
@@ -145,34 +161,36 @@ def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
         yield current
 
 
-def _working_copy(photo: np.ndarray) -> np.ndarray:
-    height, width = photo.shape[:2]
-    if height * width <= WORKING_PIXELS:
-        return photo
-    scale = math.sqrt(WORKING_PIXELS / (height * width))
-    size = math.ceil(width * scale), math.ceil(height * scale)
-    return cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
+def _working_copy(photo: Photo) -> np.ndarray:
+    height, width = photo.pixels.shape[:2]
+    if height * width > WORKING_PIXELS:
+        scale = math.sqrt(WORKING_PIXELS / (height * width))
+        size = math.ceil(width * scale), math.ceil(height * scale)
+        shrink = partial(cv2.resize, dsize=size, interpolation=cv2.INTER_AREA)
+        photo = Photo(shrink(photo.pixels), None if photo.alpha is None else shrink(photo.alpha))
+    return photo.flattened()
 
 
-def _try_reading(source: ImageSource) -> np.ndarray | UserError:
+def _try_reading(source: ImageSource) -> Photo | UserError:
     try:
-        return read_image(source)
+        return read_photo(source)
     except UserError as error:
-        return error
+        return UserError(*error.args)  # a new one, which holds no frames with pixels
 
 
-def _split(images: Iterable[ImageSource], batch_size: int) -> Iterator[list[ImageSource]]:
+def _split(images: Iterable[ImageSource], size: int) -> Iterator[tuple[list[ImageSource], int]]:
+    """Batches of up to `size` images, each with its number of pixels."""
     batch: list[ImageSource] = []
     total = 0
     for image in images:
         pixels = _count_pixels(image)
-        if batch and (len(batch) == batch_size or total + pixels > _BATCH_PIXELS):
-            yield batch
+        if batch and (len(batch) == size or total + pixels > _BATCH_PIXELS):
+            yield batch, total
             batch, total = [], 0
         batch.append(image)
         total += pixels
     if batch:
-        yield batch
+        yield batch, total
 
 
 def _count_pixels(source: ImageSource) -> int:

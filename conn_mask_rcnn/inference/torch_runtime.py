@@ -62,10 +62,13 @@ class TorchRuntime:
         # One graph for each power of two.
         spare = (1 << (sum(counts) - 1).bit_length()) - sum(counts)
         batch = torch.cat([*stacks, stacks[0][:1].expand(spare, -1, -1, -1)])
-        with torch.cuda.device(self._device):
-            if len(batch) not in self._replays:
-                self._replays[len(batch)] = Replay(self._pipeline.sketch, warmup_calls=1)
-            whole = self._replays[len(batch)](batch, score_threshold)
+        if len(batch) not in self._replays:
+            self._replays[len(batch)] = Replay(self._pipeline.sketch, self._device, warmup_calls=1)
+        whole = self._replays[len(batch)](batch, score_threshold)
+        if whole.claims is not None and whole.scores is not None:
+            # Worth a wait for the count: enlarging all the slots would cost more than the network.
+            count = max(1, int((whole.scores >= score_threshold).sum(1).max()))
+            whole = whole._replace(claims=whole.claims[:, :count], scores=whole.scores[:, :count])
         fields = [field.split([*counts, spare])[:-1] for field in whole if field is not None]
         return [Sketch(*stack) for stack in zip(*fields, strict=True)]
 

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from conn_mask_rcnn.data.images import read_grey
+from conn_mask_rcnn.data.ledger import refuse_mixed_pictures
+from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.data.names import NameIndex, images_by_name, without_extension
 from conn_mask_rcnn.data.pairing import without_photos
@@ -37,6 +39,13 @@ def score_folder(
 ) -> Iterator[ScoredFile]:
     """Score every mask under `truths`, in order. A missing prediction is refused at the call."""
     pairs = _pair_with_predictions(predictions, truths)
+    refuse_mixed_pictures((prediction for _, prediction, _ in pairs), predictions)
+
+    @cache
+    def are_binary() -> bool:
+        """Levels of 0 and 1 are a mask if no map of the folder has more, and else a faint map."""
+        return all(read_map(prediction).max() <= 1 for _, prediction, _ in pairs)
+
     extra_metrics: list[ExtraMetric] = [_score_boundary] if boundary else []
     if structure:
         from conn_mask_rcnn.metrics.structure import score_structure  # An optional dependency.
@@ -46,7 +55,7 @@ def score_folder(
     def score_pair(pair: tuple[str, Path, Path]) -> ScoredFile:
         name, prediction_path, truth_path = pair
         truth = read_binary_mask(truth_path)
-        prediction = resize_to_truth(read_grey(prediction_path), truth)
+        prediction = resize_to_truth(read_map(prediction_path, are_binary), truth)
         extras = {k: v for metric in extra_metrics for k, v in metric(prediction, truth).items()}
         return ScoredFile(name, prediction_path, truth_path, score_map(prediction, truth), extras)
 

@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from conn_mask_rcnn.data.coco import Record
+from conn_mask_rcnn.data.coco import Record, id_order
 from conn_mask_rcnn.errors import UserError
 
 PROTOCOL = """\
@@ -27,6 +27,7 @@ def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> d
 
     Without detections, or without ground truth, every score is 0.
     """
+    truths = sorted(truths, key=id_order)
     positions = {record["image_id"]: position for position, record in enumerate(truths)}
     if len(positions) < len(truths):
         raise UserError("two images of the ground truth have the same id")
@@ -55,7 +56,7 @@ def _region_ap(
         if label["category_id"] == category:
             labels_of[label["image_id"]].append(label)
     objects = sum(not label["iscrowd"] for group in labels_of.values() for label in group)
-    # Equal scores rank in the dataset's order, however the detections were gathered.
+    # Equal scores rank in the order of the images' ids, however the detections were gathered.
     ranked = sorted(
         (detection for detection in found if detection["category_id"] == category),
         key=lambda detection: (-detection["score"], detection["image_id"]),

@@ -20,6 +20,7 @@ These two and mae stretch each map to 0..1 first, unless it is constant.
 precision, recall, f: means over the images, of the unstretched map at 0.5.
 An image with empty ground truth counts 0 in all but mae."""
 
+LOWER_IS_BETTER = frozenset({"mae"})
 BETA_SQUARED = 0.3
 LEVELS = 256
 HALF = LEVELS // 2  # The lowest level above 0.5.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from conn_mask_rcnn.data.classes import renumbered
 from conn_mask_rcnn.data.coco import (
     IMAGE_LIST,
     CocoFile,
@@ -14,13 +15,17 @@ from conn_mask_rcnn.data.coco import (
     parse_id,
     parse_images,
     read_coco,
-    read_json,
+    settle_crowds,
     whole_number,
 )
+from conn_mask_rcnn.data.ledger import refuse_mixed_models
 from conn_mask_rcnn.data.names import NameIndex, path_tails
 from conn_mask_rcnn.data.problems import refuse_if_any
 from conn_mask_rcnn.data.rle import to_rle
+from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
+
+_NO_SUCH_CLASS = -1
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,12 @@ class JoinedResults:
     class_agnostic: bool
 
 
-def join_results(results: Path, truths: Path, *, class_agnostic: bool = False) -> JoinedResults:
+def join_results(
+    results: Path, truths: Path, *, class_agnostic: bool = False, crowds_as_objects: bool = False
+) -> JoinedResults:
     """Join on `file_name` where a result has one, and otherwise on `image_id`."""
-    entries, coco = read_json(results), read_coco(truths)
+    entries = read_json(results)
+    coco = settle_crowds(read_coco(truths), truths, as_objects=crowds_as_objects)
     if not isinstance(entries, list):
         raise UserError(f"{results}: COCO results are a list of detections, and this is not")
     names, categories = [], set()
@@ -50,19 +58,27 @@ def join_results(results: Path, truths: Path, *, class_agnostic: bool = False) -
     image_list = results.with_name(IMAGE_LIST)
     is_from_predict = image_list.is_file() and len(names) == len(entries)
     if is_from_predict:
-        by_name = _match_names(_read_image_list(image_list), coco.records, image_list)
+        images = _read_image_list(image_list)
+        by_name = _match_names(list(images), coco.records, image_list)
+        refuse_mixed_models({str(images[name].get("model")) for name in by_name}, results)
+        # Releases up to 0.2 did not say. Their `predict` wrote one class, and training the model's.
+        has_classes = any(i.get("has_classes", len(categories) > 1) for i in images.values())
         was_run = {record["image_id"] for record in by_name.values()}
         not_run = [r["file_name"] for r in coco.records if r["image_id"] not in was_run]
         refuse_if_any(not_run, f"predictions are missing: {image_list} lacks images of {truths}")
     else:
+        has_classes = not len(categories) == len(coco.categories) == 1  # whatever their ids
         by_name = _match_names(names, coco.records, results)
         if names and not by_name:
             raise UserError(f"{results}: none of its images, such as {names[0]}, is in {truths}")
-    # `predict` gives no classes, and one class on each side means the same whatever its id.
-    class_agnostic |= is_from_predict or len(categories) == len(coco.categories) == 1
+    class_agnostic |= not has_classes
 
     detections = _read_detections(entries, results, coco, by_name, class_agnostic)
-    records = [_without_classes(r) for r in coco.records] if class_agnostic else coco.records
+    if {detection["category_id"] for detection in detections} == {_NO_SUCH_CLASS}:
+        raise UserError(
+            f"{truths} has no class of {results}. To ignore classes, add --class-agnostic"
+        )
+    records = renumbered(coco.records) if class_agnostic else coco.records
     return JoinedResults(detections, records, len(entries) - len(detections), class_agnostic)
 
 
@@ -70,7 +86,6 @@ def _read_detections(
     entries: list[Any], path: Path, coco: CocoFile, by_name: dict[str, Record], class_agnostic: bool
 ) -> list[dict[str, Any]]:
     by_id = {record["image_id"]: record for record in coco.records}
-    positions = {category_id: position for position, category_id in enumerate(coco.categories)}
     detections = []
     for index, entry in enumerate(entries):
         with describing(path, f"result {index}"):
@@ -80,12 +95,7 @@ def _read_detections(
                 raise ValueError(f"the ground truth has no image {entry['image_id']!r}")
             if record is None:
                 continue
-            category = 0 if class_agnostic else positions.get(whole_number(entry, "category_id"))
-            if category is None:
-                raise ValueError(
-                    f"the ground truth has no category {entry['category_id']}. "
-                    "To ignore classes, add --class-agnostic"
-                )
+            category = 0 if class_agnostic else _category_of(entry, coco)
             if not math.isfinite(score := float(entry["score"])):
                 raise ValueError(f"its score is {score}")
             rle = to_rle(entry["segmentation"], record["height"], record["width"])
@@ -100,11 +110,33 @@ def _read_detections(
     return detections
 
 
-def _read_image_list(path: Path) -> list[str]:
+def _category_of(entry: dict[str, Any], coco: CocoFile) -> int:
+    """The position of a result's class in the ground truth: by name if it has one, else by id."""
+    ids, names = list(coco.categories), list(coco.categories.values())
+    number = whole_number(entry, "category_id")
+    if "category_position" in entry:  # from weights that hold no names
+        return whole_number(entry, "category_position")
+    name = entry.get("category_name")
+    if number in ids and name in (
+        None,
+        coco.categories[number],
+        f"{coco.categories[number]} ({number})",
+    ):
+        return ids.index(number)
+    if name is None:
+        raise ValueError(
+            f"the ground truth has no category {number}. To ignore classes, add --class-agnostic"
+        )
+    return names.index(name) if name in names else _NO_SUCH_CLASS
+
+
+def _read_image_list(path: Path) -> dict[str, dict[str, Any]]:
+    """The entries by their file names."""
     entries = read_json(path)
     if not isinstance(entries, list):
         raise UserError(f"{path}: not the list of images that `connnet predict` writes")
-    return [record["file_name"] for record in parse_images(entries, path).values()]
+    names = [record["file_name"] for record in parse_images(entries, path).values()]
+    return dict(zip(names, entries, strict=True))
 
 
 def _match_names(names: list[str], records: list[Record], source: Path) -> dict[str, Record]:
@@ -127,7 +159,3 @@ def _match_names(names: list[str], records: list[Record], source: Path) -> dict[
     ]
     refuse_if_any(ambiguous, f"{source}: its names do not tell the ground truth's images apart")
     return {found[0]: record for record, found in matches if found}
-
-
-def _without_classes(record: Record) -> Record:
-    return record | {"annotations": [label | {"category_id": 0} for label in record["annotations"]]}

@@ -9,7 +9,6 @@ from conn_mask_rcnn.networks.object_net import ObjectNet
 
 Network = ObjectNet | GroupingNet | InstanceNet
 
-NETWORKS = ("ConnNet", "ConnInstanceNet")
 _INSTANCE_NETWORKS: dict[str, type[Network]] = {"grouping": GroupingNet, "regions": InstanceNet}
 
 

@@ -73,7 +73,7 @@ class GroupingNet(nn.Module):
         )
 
     def forward(self, images: Tensor, min_score: Tensor | None = None) -> Logits:
-        """`images` is (N, 3, H, W) RGB from 0 to 255. Instances below `min_score` may be left out."""
+        """`images` is (N, 3, H, W) RGB from 0 to 255. What scores below `min_score` may go."""
         features = self.forward_features(images)
         groups = features.groups
         scores, seeds = pick_groups(groups, self.max_instances)

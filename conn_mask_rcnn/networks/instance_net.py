@@ -79,18 +79,20 @@ class InstanceNet(nn.Module):
         )
 
     def forward(self, images: Tensor, min_score: Tensor | None = None) -> Logits:
-        """`images` is (N, 3, H, W) RGB from 0 to 255. Instances below `min_score` may be left out."""
+        """`images` is (N, 3, H, W) RGB from 0 to 255. What scores below `min_score` may go."""
         whole = self._see(images)
         cell_scores = whole.cells.logits.sigmoid()
         seeds = pick_seeds(cell_scores, whole.overlaps, self.regions)
         regions, ownership = self._look_closer(whole, seeds)
         masks = self._fuse(ownership, regions, whole.outline)
         quality = ownership.quality.sigmoid().view_as(seeds)
-        scores, masks = rank_mask_logits(masks, (cell_scores.gather(1, seeds) * quality).sqrt())
+        scores, order = rank_mask_logits(masks, (cell_scores.gather(1, seeds) * quality).sqrt())
         is_empty = (scores[:, 0] < self.min_score).view(-1, 1, 1, 1)
         if min_score is not None:
-            scores, masks = drop_low_scores(min_score, scores, masks)
-        return Logits(whole.outline.masked_fill(is_empty, BACKGROUND_LOGIT), masks, scores)
+            scores, order = drop_low_scores(min_score, scores, order)
+        return Logits(
+            whole.outline.masked_fill(is_empty, BACKGROUND_LOGIT), pick(masks, order), scores
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         whole = self._see(batch.images, batch.merged)

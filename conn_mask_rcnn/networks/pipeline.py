@@ -42,13 +42,14 @@ class Sketch(NamedTuple):
     color_rules: Tensor  # for them, as `EdgeRefiner` takes them
     claims: Tensor | None = None  # (N, K, h, w) above 0 where an instance that scores enough lies
     scores: Tensor | None = None  # (N, K)
+    classes: Tensor | None = None  # (N, K)
 
 
 class Pipeline(nn.Module):
     """Shrink, sketch and enlarge, apart, so that a runtime can batch and replay the middle one."""
 
     def __init__(self, network: nn.Module, sizing: Sizing) -> None:
-        """`network` takes (N, 3, h, w) RGB from 0 to 255 and a least score, and returns `Logits`."""
+        """`network` takes (N, 3, h, w) RGB from 0 to 255 and a least score. It gives `Logits`."""
         super().__init__()
         self.network = network
         self.sizing = sizing
@@ -60,14 +61,14 @@ class Pipeline(nn.Module):
 
     def sketch(self, small: Tensor, score_threshold: Tensor) -> Sketch:
         """`small` is what `shrink` gives, and the threshold has no dimensions."""
-        outlines, claims, scores = self.network(small, score_threshold)
+        outlines, claims, scores, classes = self.network(small, score_threshold)
         if claims is not None:
             worth = scores[:, :, None, None]
             claims = claims.masked_fill(worth < score_threshold, -1e3)
             outlines = torch.cat([outlines, claims.amax(1, keepdim=True)], dim=1)
             # Weighted by score, or a poor duplicate would take pixels from the best instance.
             claims = torch.minimum(claims, claims * worth)
-        return Sketch(outlines, self.refiner.color_rules(outlines, small), claims, scores)
+        return Sketch(outlines, self.refiner.color_rules(outlines, small), claims, scores, classes)
 
     def enlarge(
         self, sketch: Sketch, photos: Tensor, mask_threshold: Tensor | float
@@ -76,11 +77,12 @@ class Pipeline(nn.Module):
 
         Returns:
             The (N, H, W) saliency in [0, 1]. With instances, also the (N, H, W) uint8 owners, 0
-            for none and k + 1 for instance k, and the (N, K) scores.
+            for none and k + 1 for instance k, the (N, K) scores and any (N, K) classes.
         """
         maps = self.refiner.enlarge(sketch.outlines, sketch.color_rules, photos).sigmoid().unbind(1)
         if sketch.claims is None or sketch.scores is None:
             return maps
         saliency, is_owned = maps[0], maps[1] > mask_threshold
         owners = resize(sketch.claims, photos.shape[-2:]).argmax(1).add(1).to(torch.uint8)
-        return saliency, owners * is_owned, sketch.scores
+        classes = () if sketch.classes is None else (sketch.classes,)
+        return saliency, owners * is_owned, sketch.scores, *classes

@@ -26,9 +26,8 @@ def rank_instances(masks: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def rank_mask_logits(logits: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-    """`rank_instances` for (N, K, H, W) logits. Returns the scores and the logits in new order."""
-    scores, order = rank_instances((logits[..., 1::4, 1::4] > 0).flatten(2), scores)
-    return scores, pick(logits, order)
+    """`rank_instances` for (N, K, H, W) logits."""
+    return rank_instances((logits[..., 1::4, 1::4] > 0).flatten(2), scores)
 
 
 def drop_low_scores(min_score: Tensor, scores: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,15 +16,22 @@ class Replay(Generic[Result]):
     Each replay overwrites the tensors that the last one returned.
     """
 
-    def __init__(self, function: Callable[..., Result], warmup_calls: int) -> None:
+    def __init__(
+        self, function: Callable[..., Result], device: torch.device, warmup_calls: int
+    ) -> None:
+        self._device = device
         self._function = function
         self._warmup_calls = warmup_calls
-        self._stream = torch.cuda.Stream()
+        self._stream = torch.cuda.Stream(device)
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: list[Tensor] = []
         self._result: Result
 
     def __call__(self, *tensors: Tensor) -> Result:
+        with torch.cuda.device(self._device):  # a graph is captured on the current one
+            return self._run(*tensors)
+
+    def _run(self, *tensors: Tensor) -> Result:
         if self._warmup_calls:
             # Libraries set up their workspaces for each stream, so warm up where the capture runs.
             self._warmup_calls -= 1

@@ -27,6 +27,7 @@ class Logits(NamedTuple):
     saliency: Tensor  # (N, 1, h, w)
     instances: Tensor | None = None  # (N, K, h, w), best first
     scores: Tensor | None = None  # (N, K) in [0, 1]
+    classes: Tensor | None = None  # (N, K) int64, or None where there is one class
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from detectron2.config import CfgNode, get_cfg
 
-from conn_mask_rcnn.config import add_connectivity_config, merge_file, merge_overrides
+from conn_mask_rcnn.checkpoints.header import Header
+from conn_mask_rcnn.config import (
+    add_connectivity_config,
+    config_to_values,
+    merge_file,
+    merge_overrides,
+)
 
 
 def load_config(file_or_name: str | Path, overrides: Sequence[str] = ()) -> CfgNode:
@@ -17,12 +22,13 @@ def load_config(file_or_name: str | Path, overrides: Sequence[str] = ()) -> CfgN
     return cfg
 
 
-def restore_config(values: dict[str, Any]) -> CfgNode:
+def restore_config(header: Header) -> CfgNode:
     """The config that a weights file carries, whichever version of Detectron2 wrote it."""
     cfg = _defaults()
     cfg.set_new_allowed(True)
-    cfg.merge_from_other_cfg(CfgNode(values))
+    cfg.merge_from_other_cfg(CfgNode(config_to_values(header.cfg())))
     cfg.set_new_allowed(False)
+    cfg.MODEL.ALLOW_PICKLE = False  # that is for the user to say, and not for a file
     return cfg
 
 

@@ -5,13 +5,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
-from conn_mask_rcnn.data.coco import Record, union_mask
+from conn_mask_rcnn.data.classes import merge_classes, records_with_classes, renumbered
+from conn_mask_rcnn.data.coco import Record, id_order, union_mask
 from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.data.rle import encode_mask
+from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances, write_png
 from conn_mask_rcnn.metrics.boundary import boundary_f
 from conn_mask_rcnn.metrics.instances import score_instances
@@ -79,6 +82,11 @@ class SaliencyEvaluator(_Evaluator):
         names = png_names(relative_names(list(self.records)))
         self._map_names = dict(zip(self.records, names, strict=True))
 
+    @staticmethod
+    def score_keys() -> list[str]:
+        blank = score_map(np.zeros((1, 1), np.uint8), np.zeros((1, 1), bool))
+        return [*summarize_maps([blank]).scores, "boundary_f"]
+
     def _measure(self, record: Record, output: dict[str, Any]) -> Any:
         levels = (saliency_of(output) * 255).round().to(torch.uint8).cpu().numpy()
         if self.output_dir:
@@ -100,45 +108,66 @@ class InstanceEvaluator(_Evaluator):
         output_dir: str | Path | None = None,
         *,
         class_agnostic: bool = False,
+        class_names: Sequence[str] = (),
     ) -> None:
+        """`class_names` are the model's, in its order. By default they are the datasets' own."""
         super().__init__(dataset_names, output_dir)
         self.class_agnostic = class_agnostic
+        self._ids = merge_classes(self.datasets)
+        self._names = list(dict.fromkeys([*class_names, *self._ids]))
+        if not class_agnostic and class_names and not self._ids.keys() & set(class_names):
+            raise UserError(
+                f"{self.datasets[0].name} has none of the model's classes, {', '.join(class_names)}"
+            )
+
+    @staticmethod
+    def score_keys() -> list[str]:
+        return list(score_instances([], []))
 
     def _measure(self, record: Record, output: dict[str, Any]) -> Any:
         found = output["instances"].to("cpu")
         fields = found.pred_masks.numpy(), found.scores.tolist(), found.pred_classes.tolist()
         return [
-            {"segmentation": encode_mask(mask), "score": score, "category_id": category}
+            {
+                "segmentation": encode_mask(mask),
+                "score": score,
+                "category_id": 0 if self.class_agnostic else category,
+            }
             for mask, score, category in zip(*fields, strict=True)
         ]
 
     def _summarize(self, measurements: list[Any]) -> tuple[str, dict[str, float]]:
-        # File names are the ids here, since those of several datasets would collide.
-        shared = {"category_id": 0} if self.class_agnostic else {}
-        truths = [
-            record | {"image_id": name, "annotations": [a | shared for a in record["annotations"]]}
-            for name, record in self.records.items()
-        ]
-        detections = [
-            detection | {"image_id": name}
-            for name, found in zip(self.records, measurements, strict=True)
-            for detection in found
-        ]
+        found = dict(zip(self.records, measurements, strict=True))
+        truths: list[Record] = []
+        detections = []
+        for dataset in self.datasets:
+            records = (
+                renumbered(dataset.records)
+                if self.class_agnostic
+                else records_with_classes(dataset, self._names)
+            )
+            # Numbered anew in the same order, since the ids of several datasets would collide.
+            for record in sorted(records, key=id_order):
+                detections += [d | {"image_id": len(truths)} for d in found[record["file_name"]]]
+                truths.append(record | {"image_id": len(truths)})
         if self.output_dir:
             self._save(self.output_dir, measurements)
         return "segm", score_instances(detections, truths)
 
     def _save(self, folder: Path, measurements: list[Any]) -> None:
-        category_ids = dict(enumerate(self.datasets[0].category_ids))
+        """A class that the dataset lacks has no id there, and no bearing on its scores."""
+        ids = {self._names.index(name): number for name, number in self._ids.items()}
+        ids = {0: min(ids.values(), default=1)} if self.class_agnostic else ids
         images = [
             {"id": record["image_id"], "file_name": name.as_posix()}
             | {side: record[side] for side in ("height", "width")}
+            | {"has_classes": not self.class_agnostic}
             for record, name in zip(
                 self.records.values(), relative_names(list(self.records)), strict=True
             )
         ]
         results = [
-            [d | {"category_id": category_ids.get(d["category_id"], -1)} for d in found]
+            [d | {"category_id": ids[d["category_id"]]} for d in found if d["category_id"] in ids]
             for found in measurements
         ]
         write_instances(folder, zip(images, results, strict=True))

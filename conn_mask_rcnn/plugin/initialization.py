@@ -3,7 +3,8 @@
 import logging
 import pickle
 import re
-from functools import reduce
+import zipfile
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,14 @@ from torch import Tensor, nn
 
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.checkpoints.weights import (
-    check_encoder,
-    encoder_fingerprint,
+    check_fit,
+    has_frozen_encoder,
     load_state,
     read_state,
+    without_pretraining,
 )
 from conn_mask_rcnn.checkpoints.zoo import find_weights
+from conn_mask_rcnn.config.defaults import NETWORKS
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.pretrained import pretrained_file
 from conn_mask_rcnn.plugin.meta_archs import NetworkModel, weight_holder
@@ -55,15 +58,24 @@ def initialize_model(cfg: CfgNode, *, strict: bool) -> tuple[nn.Module, list[str
     Returns:
         The model, and the names of the datasets that the weights say they were trained on.
     """
+    source, training_sets = cfg.MODEL.WEIGHTS, []
+    path = find_weights(source) if source and not source.endswith((".pkl", ".pth")) else None
+    if path:
+        header = read_header(path)
+        keys = _BINDING_KEYS if cfg.MODEL.META_ARCHITECTURE in NETWORKS else _RCNN_BINDING_KEYS
+        _check_keys(path, header.cfg(), cfg, keys)
+        check_fit(path, header, cfg, partial(_build_shapes, cfg) if strict else None)
+        training_sets = header.training_sets
     model = build_model(cfg)
-    if not cfg.MODEL.WEIGHTS:
+    if not source:
         if cfg.MODEL.ENCODER.PRETRAINED and not isinstance(model, NetworkModel):
             _load_imagenet_resnet(model, cfg)
         return model, []
 
-    holder, source = weight_holder(model), cfg.MODEL.WEIGHTS
-    training_sets, whole = [], not encoder_fingerprint(cfg)
-    if source.endswith((".pkl", ".pth")):
+    holder, whole = weight_holder(model), not has_frozen_encoder(cfg)
+    if path:
+        state = read_state(path)
+    else:
         state = _read_detectron2_file(source, holder, allow_pickle=cfg.MODEL.ALLOW_PICKLE)
         logger.warning(
             "%s carries no config. Make sure that %s are as it was trained: most of Detectron2's "
@@ -71,14 +83,6 @@ def initialize_model(cfg: CfgNode, *, strict: bool) -> tuple[nn.Module, list[str
             source,
             ", ".join(_RCNN_BINDING_KEYS),
         )
-    else:
-        path = find_weights(source)
-        header = read_header(path)
-        keys = _BINDING_KEYS if isinstance(model, NetworkModel) else _RCNN_BINDING_KEYS
-        _check_keys(path, header.cfg(), cfg, keys)
-        check_encoder(path, header, cfg)
-        state = read_state(path)
-        training_sets = header.training_sets
     may_lack = () if strict else _names_outside_backbone(model)
     if lacking := load_state(holder, state, source, whole=whole, may_lack=may_lack):
         layers = sorted({".".join(name.split(".")[:3]) for name in lacking})
@@ -93,6 +97,12 @@ def backbone_parameters(model: nn.Module) -> list[nn.Parameter]:
     backbone, heads = model.get_submodule("backbone"), model.get_submodule("roi_heads")
     parts = getattr(backbone, "bottom_up", backbone), getattr(heads, "res5", nn.Identity())
     return [parameter for part in parts for parameter in part.parameters()]
+
+
+def _build_shapes(cfg: CfgNode) -> nn.Module:
+    cfg = without_pretraining(cfg)
+    cfg.MODEL.DEVICE = "meta"
+    return build_model(cfg)
 
 
 def _names_outside_backbone(model: nn.Module) -> tuple[str, ...]:
@@ -121,9 +131,13 @@ def _load_imagenet_resnet(model: nn.Module, cfg: CfgNode) -> None:
         for pattern, replacement in _TIMM_TO_DETECTRON2:
             name = re.sub(pattern, replacement, name)
         resnet[name] = tensor
+    load_state(model, _at_home(resnet), path, may_lack=_names_outside_backbone(model))
+
+
+def _at_home(resnet: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A ResNet's tensors under each of the names that an R-CNN may have for them."""
     homes = ("backbone.", "backbone.bottom_up.", "roi_heads.")
-    state = {home + name: tensor for home in homes for name, tensor in resnet.items()}
-    load_state(model, state, path, may_lack=_names_outside_backbone(model))
+    return {home + name: tensor for home in homes for name, tensor in resnet.items()}
 
 
 def _read_detectron2_file(
@@ -137,11 +151,15 @@ def _read_detectron2_file(
         )
     try:
         with PathManager.open(source, "rb") as file:
+            is_pickle &= not zipfile.is_zipfile(file)  # torch.save writes a zip, whatever the name
+            file.seek(0)
             if is_pickle:
                 content = pickle.load(file, encoding="latin1")
             else:
                 content = torch.load(file, map_location="cpu", weights_only=not allow_pickle)
     except (pickle.UnpicklingError, EOFError, RuntimeError) as error:
+        if allow_pickle:
+            raise UserError(f"{source}: it is empty or damaged ({error!s:.200})") from error
         raise UserError(
             f"{source}: it is empty, damaged, or holds more than tensors. For the last, if you "
             "trust it, set MODEL.ALLOW_PICKLE True"
@@ -156,5 +174,7 @@ def _read_detectron2_file(
         if isinstance(array, Tensor | np.ndarray) and not name.endswith("_momentum")
     }
     if is_caffe2 or content.get("matching_heuristics"):
-        return align_and_update_state_dicts(model.state_dict(), state, c2_conversion=is_caffe2)
+        state = align_and_update_state_dicts(model.state_dict(), state, c2_conversion=is_caffe2)
+        # What found no place keeps its short name, and would pass unseen.
+        return _at_home({n: t for n, t in state.items() if n.startswith("res")}) | state
     return state

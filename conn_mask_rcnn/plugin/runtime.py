@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.connectivity.cubes import BACKGROUND_LOGIT
 from conn_mask_rcnn.networks.ranking import drop_low_scores, rank_mask_logits
-from conn_mask_rcnn.networks.regions import paste
-from conn_mask_rcnn.networks.structures import Logits
+from conn_mask_rcnn.networks.regions import paste, pick
+from conn_mask_rcnn.networks.structures import UNOWNED, Logits
 from conn_mask_rcnn.plugin.batches import swap_channels
 from conn_mask_rcnn.plugin.configuration import restore_config
 from conn_mask_rcnn.plugin.evaluators import UNION_SCORE
@@ -22,7 +22,7 @@ from conn_mask_rcnn.plugin.initialization import initialize_model
 class RCNNNetwork(nn.Module):
     def __init__(self, weights: Path) -> None:
         super().__init__()
-        cfg = restore_config(read_header(weights).config)
+        cfg = restore_config(read_header(weights))
         cfg.MODEL.WEIGHTS, cfg.MODEL.DEVICE = str(weights), "cpu"
         self.rcnn: Any = initialize_model(cfg, strict=True)[0]
         self.image_format = cfg.INPUT.FORMAT
@@ -31,16 +31,19 @@ class RCNNNetwork(nn.Module):
         """`images` is (N, 3, H, W) RGB from 0 to 255."""
         inputs = [{"image": image} for image in swap_channels(images, self.image_format)]
         results = self.rcnn.inference(inputs, do_postprocess=False)
+        results = [detections[: UNOWNED - 1] for detections in results]  # owners have 8 bits
         slots = max(1, *map(len, results))
-        masks, scores = map(torch.stack, zip(*(_paste(r, slots) for r in results), strict=True))
+        masks, scores, classes = map(
+            torch.stack, zip(*(_paste(r, slots) for r in results), strict=True)
+        )
         is_sure = (scores >= UNION_SCORE)[..., None, None]
         union = torch.where(is_sure, masks, BACKGROUND_LOGIT).amax(1, keepdim=True)
-        scores, masks = drop_low_scores(min_score, *rank_mask_logits(masks, scores))
-        return Logits(union, masks, scores)
+        scores, order = drop_low_scores(min_score, *rank_mask_logits(masks, scores))
+        return Logits(union, pick(masks, order), scores, pick(classes, order))
 
 
-def _paste(detections: Instances, slots: int) -> tuple[Tensor, Tensor]:
-    """(slots, H, W) mask logits and (slots,) scores, padded with empty instances."""
+def _paste(detections: Instances, slots: int) -> tuple[Tensor, ...]:
+    """(slots, H, W) mask logits, and (slots,) scores and classes, padded with empty instances."""
     height, width = detections.image_size
     detections = detections[detections.pred_boxes.nonempty()]
     boxes = detections.pred_boxes.tensor
@@ -48,6 +51,5 @@ def _paste(detections: Instances, slots: int) -> tuple[Tensor, Tensor]:
     crops = detections.pred_masks[:, 0].logit(eps=1e-6)
     masks = paste(crops - BACKGROUND_LOGIT, boxes, (height, width)) + BACKGROUND_LOGIT
     spare = slots - len(masks)
-    return F.pad(masks, (0, 0, 0, 0, 0, spare), value=BACKGROUND_LOGIT), F.pad(
-        detections.scores, (0, spare)
-    )
+    masks = F.pad(masks, (0, 0, 0, 0, 0, spare), value=BACKGROUND_LOGIT)
+    return masks, *(F.pad(row, (0, spare)) for row in (detections.scores, detections.pred_classes))

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from conn_mask_rcnn.reporting.text import printable
+from conn_mask_rcnn.errors import printable
 
 _MAX_COLUMNS = 3
 _PANEL_INCHES = (4.4, 3.4)

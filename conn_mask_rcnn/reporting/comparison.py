@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from tqdm import tqdm
 
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.metrics import boundary, instances, maps
 from conn_mask_rcnn.metrics.folders import score_folder
@@ -39,15 +40,15 @@ def compare(
     for folder in sources.values():
         if not folder.is_dir():
             raise UserError(f"{folder}: no such folder")
-        if truths is None and not runs.is_run(folder):
+        if truths is None and not (run := RunFolder(folder)).is_run():
             raise UserError(
-                f"{folder}: not a run, as it has no {runs.RESULTS_FILE} or {runs.LOG_FILE}. "
+                f"{folder}: not a run, as it has no {run.results.name} or {run.metrics.name}. "
                 "For a folder of maps, give the ground truth with --truth or --dataset"
             )
     with TemporaryDirectory() as scratch:
         comparison = _Comparison(Path(scratch), structure, gallery_size)
         for method, folder in sources.items():
-            if runs.is_run(folder):
+            if RunFolder(folder).is_run():
                 comparison.add_run(method, folder)
             elif truths is not None:
                 comparison.add_maps(method, folder, truths)
@@ -98,11 +99,13 @@ class _Comparison:
 
     def add_run(self, method: str, run: Path) -> None:
         self._logs[method] = runs.read_curves(run)
-        if not runs.is_finished(run):
+        if not RunFolder(run).is_finished():
             self._report.notes.append(f"{method} has not finished, so it has no scores.")
             return
         for dataset, scores in runs.read_scores(run).items():
-            rescored = self._score_saved_maps(method, runs.maps_folder(run, dataset), dataset)
+            rescored = self._score_saved_maps(
+                method, RunFolder(run).predictions(dataset) / "map", dataset
+            )
             self._report.rows.append(Row(dataset, method, rescored | scores))
 
     def finish(self) -> Report:

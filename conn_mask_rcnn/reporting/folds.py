@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.reporting.charts import Line, Panel
-from conn_mask_rcnn.reporting.runs import LOG_FILE, VALIDATION_KEY, Curve, read_curves
+from conn_mask_rcnn.reporting.runs import VALIDATION_KEY, Curve, read_curves
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,6 @@ def read_folds(runs: Sequence[Path]) -> FoldCurves:
     folds = [read_curves(run).get(VALIDATION_KEY, {}) for run in runs]
     shared = [iteration for iteration in folds[0] if all(iteration in fold for fold in folds)]
     if not shared:
-        logs = ", ".join(str(run / LOG_FILE) for run in runs)
+        logs = ", ".join(str(RunFolder(run).metrics) for run in runs)
         raise UserError(f"{logs}: there is no iteration at which all of these log {VALIDATION_KEY}")
     return FoldCurves(folds, {i: statistics.fmean(fold[i] for fold in folds) for i in shared})

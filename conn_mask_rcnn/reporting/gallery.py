@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.images import read_grey, read_image
+from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.drawing.mistakes import error_picture
 from conn_mask_rcnn.drawing.sheets import fit_within
@@ -51,7 +52,7 @@ def make_gallery(method: str, truths: Truths, files: Sequence[ScoredFile], size:
 
 def _illustrate(file: ScoredFile, truths: Truths) -> Example:
     truth = read_binary_mask(file.truth_path)
-    saliency = resize_to_truth(read_grey(file.prediction_path), truth)
+    saliency = resize_to_truth(read_map(file.prediction_path, lambda: file.score.recall > 0), truth)
     photo = truths.photos.get(file.truth_path)
     pictures = {"Photo": _thumbnail(read_image(photo))} if photo else {}
     pictures["Truth"] = _thumbnail(truth * np.uint8(255))

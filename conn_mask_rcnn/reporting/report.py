@@ -7,13 +7,14 @@ from pathlib import Path
 import jinja2
 
 from conn_mask_rcnn.drawing.mistakes import FALSE_ALARM, FOUND, MISSED
-from conn_mask_rcnn.files import write_atomically
+from conn_mask_rcnn.errors import printable
+from conn_mask_rcnn.ownership import OwnFiles
 from conn_mask_rcnn.reporting.charts import Chart, render_charts
 from conn_mask_rcnn.reporting.gallery import Gallery
 from conn_mask_rcnn.reporting.tables import Row, Table
-from conn_mask_rcnn.reporting.text import printable
 
 PAGE_FILE = "index.html"
+_PAGE_MARK = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 @dataclass
@@ -46,8 +47,10 @@ def write_report(report: Report, folder: Path) -> Path:
     files.update(rendered)
     drawings = {chart.title: rendered[f"{chart.name}.svg"] for chart in charts}
     files[PAGE_FILE] = _render_page(report, table, drawings)
-    for name, content in files.items():
-        write_atomically(folder / name, content, durable=False)
+    own, page = OwnFiles(folder), folder / PAGE_FILE
+    if not own.is_recorded and page.is_file() and _PAGE_MARK in page.read_bytes():
+        own.adopt(files)  # releases up to 0.2 kept no record
+    own.write(files)
     return folder / PAGE_FILE
 
 

@@ -5,11 +5,10 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 
-RESULTS_FILE = "results.json"
-LOG_FILE = "metrics.json"
 LOSS_KEY = "total_loss"
 VALIDATION_KEY = "val/score"
 
@@ -17,21 +16,9 @@ VALIDATION_KEY = "val/score"
 Curve = dict[int, float]
 
 
-def is_run(folder: Path) -> bool:
-    return (folder / RESULTS_FILE).is_file() or (folder / LOG_FILE).is_file()
-
-
-def is_finished(run: Path) -> bool:
-    return (run / RESULTS_FILE).is_file()
-
-
-def maps_folder(run: Path, dataset: str) -> Path:
-    return run / "inference" / dataset / "map"
-
-
 def read_scores(run: Path) -> dict[str, dict[str, float]]:
     """A finished run's scores, as fractions, by test set and then by key."""
-    path = run / RESULTS_FILE
+    path = RunFolder(run).results
     try:
         return {
             dataset: {key: value / 100 for task in tasks.values() for key, value in task.items()}
@@ -47,7 +34,7 @@ def read_curves(run: Path) -> dict[str, Curve]:
     A kill can tear a line of the log, and a resumed run logs some iterations again. Torn lines
     are skipped, and the later of two entries counts.
     """
-    path = run / LOG_FILE
+    path = RunFolder(run).metrics
     curves: dict[str, Curve] = defaultdict(dict)
     for line in path.read_bytes().splitlines() if path.is_file() else []:
         try:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from conn_mask_rcnn.reporting.text import csv_text, latex_text, markdown_text, printable
+from conn_mask_rcnn.errors import printable
+from conn_mask_rcnn.metrics.maps import LOWER_IS_BETTER
+from conn_mask_rcnn.reporting.text import csv_text, latex_text, markdown_text
 
 # In the columns' order. Any other score follows them, under its key.
 _TITLES = {
@@ -29,7 +31,6 @@ _TITLES = {
     "ap50": "AP50",
     "ap70": "AP70",
 }
-_LOWER_IS_BETTER = {"mae"}
 _DECIMALS = 4
 
 
@@ -100,7 +101,7 @@ class Table:
         if key in row.deviations:
             text += f" ± {row.deviations[key]:.{_DECIMALS}f}"
         rivals = [r.scores[key] for r in self.rows if r.dataset == row.dataset and key in r.scores]
-        best = min(rivals) if key in _LOWER_IS_BETTER else max(rivals)
+        best = min(rivals) if key in LOWER_IS_BETTER else max(rivals)
         looks_equal = round(row.scores[key], _DECIMALS) == round(best, _DECIMALS)
         return Cell(text, is_best=looks_equal and len(rivals) > 1)
 

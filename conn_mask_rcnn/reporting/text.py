@@ -4,6 +4,8 @@ import re
 
 from tabulate import LATEX_ESCAPE_RULES
 
+from conn_mask_rcnn.errors import printable
+
 # An underscore inside a word is plain text already, and reads better unescaped.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$:]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX_ESCAPES = str.maketrans(
@@ -12,11 +14,6 @@ _LATEX_ESCAPES = str.maketrans(
     # At the start of a row these would be read as arguments of the line break before it.
     | {"[": "{[}", "*": "{*}"}
 )
-
-
-def printable(name: str) -> str:
-    """Spell out line breaks, control characters and undecodable bytes, as Python does."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
 def markdown_text(name: str) -> str:

@@ -12,11 +12,11 @@ from detectron2.utils.events import JSONWriter, get_event_storage
 from torch import Tensor, distributed, nn
 from torch.utils.tensorboard import SummaryWriter
 
+from conn_mask_rcnn.checkpoints.run_folder import EVENTS_SUFFIX, RunFolder
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.structures import Batch
 from conn_mask_rcnn.plugin.batches import swap_channels
 from conn_mask_rcnn.plugin.evaluators import saliency_of
-from conn_mask_rcnn.training.run_folder import RunFolder
 from conn_mask_rcnn.training.solver import learning_rate
 
 logger = logging.getLogger(__name__)
@@ -43,9 +43,12 @@ class Monitor:
         self._since = time.perf_counter()
         self._is_main = comm.is_main_process()
         if self._is_main:
+            folder.reserve(folder.metrics)
             folder.forget_from(start)
             self._json = JSONWriter(str(folder.metrics))
-            self._board = SummaryWriter(str(folder.path), purge_step=start)
+            self._board = SummaryWriter(
+                str(folder.path), purge_step=start, filename_suffix=EVENTS_SUFFIX
+            )
 
     def add(self, losses: dict[str, Tensor]) -> None:
         self._sums = {name: self._sums.get(name, 0) + loss for name, loss in losses.items()}

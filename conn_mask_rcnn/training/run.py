@@ -18,9 +18,13 @@ from tabulate import tabulate
 from torch import nn
 
 from conn_mask_rcnn.checkpoints.header import read_header
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
+from conn_mask_rcnn.checkpoints.zoo import find_weights
 from conn_mask_rcnn.config import config_to_values
+from conn_mask_rcnn.config.defaults import has_classes
+from conn_mask_rcnn.data.classes import merge_classes
 from conn_mask_rcnn.data.datasets import Dataset, load_dataset
-from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.errors import UserError, printable
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.inference.devices import choose_device
 from conn_mask_rcnn.metrics import instances, maps
@@ -28,7 +32,6 @@ from conn_mask_rcnn.networks.build import check_test_augmentation
 from conn_mask_rcnn.plugin.evaluators import Scores
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from conn_mask_rcnn.training.evaluation import score_model
-from conn_mask_rcnn.training.run_folder import RunFolder
 from conn_mask_rcnn.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -58,22 +61,25 @@ def train(cfg: CfgNode, *, resume: bool = False, overwrite: bool = False) -> Res
     _load_datasets(cfg, "TEST")  # now, so that a missing one does not fail the run at its end
     _load_datasets(cfg, "VAL")
     is_main = comm.is_main_process()
-    with folder.claim(resume=resume, overwrite=overwrite) if is_main else nullcontext():
+    tests = cfg.DATASETS.TEST if cfg.TEST.SAVE_PREDICTIONS else ()
+    with (
+        folder.claim(resume=resume, overwrite=overwrite, tests=tests) if is_main else nullcontext()
+    ):
         comm.synchronize()
-        with _logging_to(folder.path):
+        with _logging_to(folder):
             checkpoint = folder.last_checkpoint() if resume else None
             if resume and not checkpoint:
                 logger.info("%s has no checkpoint to resume, so this starts afresh", folder.path)
             trainer = _build_trainer(cfg, datasets, checkpoint)
             if is_main:
+                folder.write_config(cfg.dump())
                 if overwrite:  # only now, so that a mistake in the config costs no earlier run
                     folder.clear()
-                write_atomically(folder.path / "config.yaml", cfg.dump())
                 # Left from a shorter schedule, it would pass for this one's if the run broke off.
-                (folder.path / "results.json").unlink(missing_ok=True)
+                folder.results.unlink(missing_ok=True)
             trainer.train()
             logger.info("Wrote %s", folder.final_weights)
-            return _test(cfg, trainer.model, folder.path)
+            return _test(cfg, trainer.model, folder)
 
 
 def evaluate(cfg: CfgNode, *, resume: bool = False) -> Results:
@@ -89,14 +95,21 @@ def evaluate(cfg: CfgNode, *, resume: bool = False) -> Results:
     if not _load_datasets(cfg, "TEST"):
         raise UserError("there is nothing to evaluate on: set DATASETS.TEST")
     model, _ = initialize_model(cfg, strict=True)
+    if not cfg.MODEL.WEIGHTS.endswith((".pkl", ".pth")):
+        trained = read_header(find_weights(cfg.MODEL.WEIGHTS)).cfg().DATASETS
+        cfg.DATASETS.CLASS_NAMES, cfg.DATASETS.CLASS_IDS = trained.CLASS_NAMES, trained.CLASS_IDS
     # Every run has a model_final, so the name alone would let one model's scores replace another's.
     settings = hashlib.sha256(cfg.dump().encode()).hexdigest()[:8]
-    folder = Path(cfg.OUTPUT_DIR) / f"eval_{Path(cfg.MODEL.WEIGHTS).stem}_{settings}"
-    with _logging_to(folder):
+    folder = RunFolder(Path(cfg.OUTPUT_DIR) / f"eval_{Path(cfg.MODEL.WEIGHTS).stem}_{settings}")
+    is_main = comm.is_main_process()
+    with (
+        folder.claim(resume=False, overwrite=True) if is_main else nullcontext(),
+        _logging_to(folder),
+    ):
         _log_device(cfg)
-        logger.info("Scoring %s, into %s", cfg.MODEL.WEIGHTS, folder)
+        logger.info("Scoring %s, into %s", cfg.MODEL.WEIGHTS, folder.path)
         if comm.is_main_process():
-            write_atomically(folder / "config.yaml", cfg.dump())
+            folder.write_config(cfg.dump())
         return _test(cfg, model, folder)
 
 
@@ -110,6 +123,8 @@ def settle_config(cfg: CfgNode) -> CfgNode:
         if cfg.MODEL.RESNETS.NORM == "FrozenBN":
             cfg.MODEL.RESNETS.NORM = "BN"
     check_test_augmentation(cfg)
+    if (device := torch.device(cfg.MODEL.DEVICE)).type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)  # pinned memory and streams go to the current one
     torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
     return cfg
 
@@ -124,6 +139,9 @@ def _load_datasets(cfg: CfgNode, role: str) -> list[Dataset]:
 
 def _build_trainer(cfg: CfgNode, datasets: list[Dataset], checkpoint: Path | None) -> Trainer:
     _log_device(cfg)
+    if has_classes(cfg) and not cfg.DATASETS.CLASS_NAMES:
+        classes = merge_classes(datasets)
+        cfg.DATASETS.CLASS_NAMES, cfg.DATASETS.CLASS_IDS = tuple(classes), tuple(classes.values())
     model_cfg = cfg
     if checkpoint:
         stored = read_header(checkpoint).config
@@ -149,17 +167,21 @@ def _check_same_run(checkpoint: Path, then: Any, now: Any, key: str = "") -> Non
         raise UserError(f"{checkpoint} is of another run: its {key} is {then}, and not {now}")
 
 
-def _test(cfg: CfgNode, model: nn.Module, folder: Path) -> Results:
+def _test(cfg: CfgNode, model: nn.Module, folder: RunFolder) -> Results:
     results = {}
     for name in cfg.DATASETS.TEST:
-        predictions = folder / "inference" / name if cfg.TEST.SAVE_PREDICTIONS else None
+        predictions = folder.predictions(name) if cfg.TEST.SAVE_PREDICTIONS else None
+        if predictions and comm.is_main_process():
+            folder.start_predictions(name)
+        comm.synchronize()
         results[name] = score_model(cfg, model, [name], predictions)
     if comm.is_main_process():
         for task, protocol in (("saliency", maps.PROTOCOL), ("segm", instances.PROTOCOL)):
             if rows := [{"dataset": n} | s[task] for n, s in results.items() if task in s]:
                 table = tabulate(rows, "keys", "github", floatfmt=".2f")
                 logger.info("Scores in percent:\n%s\n%s", table, protocol)
-        write_atomically(folder / "results.json", json.dumps(results, indent=2))
+        folder.reserve(folder.results)
+        write_atomically(folder.results, json.dumps(results, indent=2))
     return results
 
 
@@ -170,19 +192,23 @@ def _log_device(cfg: CfgNode) -> None:
     logger.info("Device: %s (%s), processes: %d", device, detail, comm.get_world_size())
 
 
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n".join(map(printable, super().format(record).split("\n")))
+
+
 @contextmanager
-def _logging_to(folder: Path) -> Iterator[None]:
+def _logging_to(folder: RunFolder) -> Iterator[None]:
     """Send the main process's log to the console, and to log.txt in `folder`."""
     handlers: list[logging.Handler] = []
     if comm.is_main_process():
-        folder.mkdir(parents=True, exist_ok=True)
         handlers = [
             logging.StreamHandler(sys.stdout),
-            logging.FileHandler(folder / "log.txt", encoding="utf-8"),
+            logging.FileHandler(folder.log, encoding="utf-8"),
         ]
     loggers = [logging.getLogger(name) for name in ("conn_mask_rcnn", "detectron2.evaluation")]
     for source, handler in product(loggers, handlers):
-        handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%H:%M:%S"))
+        handler.setFormatter(_Formatter("[%(asctime)s] %(message)s", "%H:%M:%S"))
         source.setLevel(logging.INFO)
         source.addHandler(handler)
     try:

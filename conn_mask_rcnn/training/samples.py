@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     merged: bool = False
 
 
-def read_photo(record: Record) -> np.ndarray:
+def read_record_photo(record: Record) -> np.ndarray:
     """The record's uint8 (H, W, 3) photo, which must still have the size of its masks."""
     photo = read_image(record["file_name"])
     if photo.shape[:2] != (record["height"], record["width"]):
@@ -43,7 +43,7 @@ def read_photo(record: Record) -> np.ndarray:
 
 def decode_sample(sample: Sample, side: int) -> tuple[np.ndarray, ...]:
     """One row of each field of `Canvases`. An image is shrunk only if it is larger than `side`."""
-    photo = read_photo(sample.record)
+    photo = read_record_photo(sample.record)
     shrink = min(1.0, side / max(photo.shape[:2]))
     height, width = (max(1, round(length * shrink)) for length in photo.shape[:2])
     if shrink < 1:

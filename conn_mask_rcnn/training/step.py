@@ -47,7 +47,7 @@ class TrainingStep:
                 model, broadcast_buffers=False, find_unused_parameters=not self._is_static
             )
         elif on_gpu and self._is_static:
-            self._run = Replay(self._train_on, warmup_calls=3)
+            self._run = Replay(self._train_on, device, warmup_calls=3)
         if on_gpu and self._is_static and cfg.SOLVER.COMPILE:
             self._forward = torch.compile(self._forward, dynamic=False)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
@@ -19,7 +20,7 @@ from conn_mask_rcnn.reporting.charts import Chart
 from conn_mask_rcnn.reporting.comparison import protocols_for
 from conn_mask_rcnn.reporting.folds import FoldCurves, read_folds
 from conn_mask_rcnn.reporting.report import Report
-from conn_mask_rcnn.reporting.runs import is_finished, read_scores
+from conn_mask_rcnn.reporting.runs import read_scores
 from conn_mask_rcnn.reporting.tables import Row, mean_row
 from conn_mask_rcnn.training.run import train
 from conn_mask_rcnn.training.solver import last_iteration
@@ -137,7 +138,7 @@ def _count_earlier_folds(folder: Path) -> int:
     complete = [
         count
         for count in map(int, filter(str.isdecimal, counts))
-        if all(is_finished(folder / f"fold_{k + 1}of{count}") for k in range(count))
+        if all(RunFolder(folder / f"fold_{k + 1}of{count}").is_finished() for k in range(count))
     ]
     if len(complete) != 1:
         raise UserError(
@@ -151,7 +152,7 @@ def _finish(cfg: CfgNode) -> Path:
     """Train whatever is left of a run, and return its folder."""
     run = Path(cfg.OUTPUT_DIR)
     _refuse_other_settings(cfg)
-    if not is_finished(run):
+    if not RunFolder(run).is_finished():
         write_atomically(_settings_path(run), json.dumps(_settings(cfg), indent=1))
         train(cfg, resume=True)
     return run
@@ -160,7 +161,7 @@ def _finish(cfg: CfgNode) -> Path:
 def _refuse_other_settings(cfg: CfgNode) -> None:
     """Skipping or resuming a run of other settings would report it under the wrong ones."""
     run = Path(cfg.OUTPUT_DIR)
-    if not (is_finished(run) or (run / "last_checkpoint").exists()):
+    if not (RunFolder(run).is_finished() or RunFolder(run).last_checkpoint()):
         return
     before, now = read_json(_settings_path(run)), _settings(cfg)
     changed = [key for key in now if key in before and before[key] != now[key]]

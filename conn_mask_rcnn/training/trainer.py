@@ -16,6 +16,7 @@ from detectron2.utils.events import EventStorage
 from torch import Tensor, nn
 
 from conn_mask_rcnn.checkpoints.header import Header, read_header
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.checkpoints.weights import (
     encoder_fingerprint,
     read_optimizer_state,
@@ -23,14 +24,16 @@ from conn_mask_rcnn.checkpoints.weights import (
     write_weights,
 )
 from conn_mask_rcnn.config import config_to_values
-from conn_mask_rcnn.data.coco import Record
+from conn_mask_rcnn.config.defaults import has_classes
+from conn_mask_rcnn.data.classes import records_with_classes, renumbered
+from conn_mask_rcnn.data.coco import Record, refuse_only_crowds
 from conn_mask_rcnn.data.datasets import Dataset
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.plugin.meta_archs import ConnNet, NetworkModel, weight_holder
-from conn_mask_rcnn.training.evaluation import score_model
+from conn_mask_rcnn.metrics.maps import LOWER_IS_BETTER
+from conn_mask_rcnn.plugin.meta_archs import ConnNet, weight_holder
+from conn_mask_rcnn.training.evaluation import default_selection_key, score_model, selection_key
 from conn_mask_rcnn.training.feed import Order, feed
 from conn_mask_rcnn.training.monitor import Monitor, divergence_error
-from conn_mask_rcnn.training.run_folder import RunFolder
 from conn_mask_rcnn.training.samples import Canvases, Sample
 from conn_mask_rcnn.training.solver import last_iteration
 from conn_mask_rcnn.training.step import TrainingStep
@@ -67,17 +70,19 @@ class Trainer:
         self.step = TrainingStep(cfg, model)
         self.start = 0
         self.stop = last_iteration(cfg)
-        self.best_score: float | None = None
-        values = config_to_values(cfg)
-        # Where the run lay is no part of the model, and may be private.
-        del values["OUTPUT_DIR"], values["MODEL"]["WEIGHTS"], values["MODEL"]["DEVICE"]
+        self.best_scores: dict[str, float] = {}
+        self.select_by = selection_key(cfg, model) if cfg.DATASETS.VAL else ""
         training_sets = list(dict.fromkeys([*earlier_sets, *cfg.DATASETS.TRAIN]))
-        self.header = Header(values, training_sets, encoder_fingerprint(cfg))
+        self.header = Header(config_to_values(cfg), training_sets, encoder_fingerprint(cfg))
 
     def resume(self, checkpoint: Path) -> None:
         """Take up the rest of the state of the checkpoint whose weights the model holds."""
-        progress = read_header(checkpoint).progress
-        self.start, self.best_score = progress["steps"], progress["best_score"]
+        header = read_header(checkpoint)
+        progress = header.progress
+        self.start, self.best_scores = progress["steps"], progress.get("best_scores", {})
+        if progress.get("best_score") is not None:  # releases up to 0.2 kept that one alone
+            key = header.cfg().TEST.SELECT_BY or default_selection_key(self.cfg, self.model)
+            self.best_scores = {key: abs(progress["best_score"])}
         if progress["data"] != self.data_digest:
             raise UserError(
                 f"{checkpoint} was trained on other images or labels than "
@@ -144,13 +149,11 @@ class Trainer:
         if not comm.is_main_process():
             return {}
         scores = {key: value for task in tasks.values() for key, value in task.items()}
-        key = self.cfg.TEST.SELECT_BY or ("map_r_50" if "map_r_50" in scores else "max_f")
-        if key not in scores:
-            raise UserError(f"TEST.SELECT_BY is {key!r}: use one of {', '.join(scores)}")
-        score = -scores[key] if key == "mae" else scores[key]
+        key, sign = self.select_by, -1 if self.select_by in LOWER_IS_BETTER else 1
+        score = sign * scores[key]
         logger.info("Validation: %s", "  ".join(f"{k}: {v:.2f}" for k, v in scores.items()))
-        if self.best_score is None or score > self.best_score:
-            self.best_score = score
+        if key not in self.best_scores or score > sign * self.best_scores[key]:
+            self.best_scores = scores
             self._save(self.folder.best_weights, step)
         return {f"val/{name}": value for name, value in (scores | {"score": score}).items()}
 
@@ -162,8 +165,9 @@ class Trainer:
         state = stored_state(weight_holder(self.model), whole=not self.header.encoder_fingerprint)
         if not all(tensor.isfinite().all() for tensor in state.values()):
             raise divergence_error(self.cfg, step)
-        progress = {"steps": step + 1, "best_score": self.best_score, "data": self.data_digest}
+        progress = {"steps": step + 1, "best_scores": self.best_scores, "data": self.data_digest}
         header = self.header if optimizer_state is None else replace(self.header, progress=progress)
+        self.folder.reserve(path)
         write_weights(path, state, header, optimizer_state)
 
 
@@ -180,23 +184,20 @@ def _make_samples(cfg: CfgNode, model: nn.Module, datasets: list[Dataset]) -> li
     for dataset in datasets:
         splits = dataset.kind == "binary" and not isinstance(model, ConnNet)
         min_area = cfg.DATASETS.MIN_COMPONENT_AREA if splits else None
-        records = dataset.records
-        if not isinstance(model, NetworkModel):
-            records = _fit_classes(dataset, cfg.MODEL.ROI_HEADS.NUM_CLASSES)
+        records = _fit_classes(cfg, dataset)
+        if not isinstance(model, ConnNet):
+            refuse_only_crowds(records, dataset.name)
         samples += [Sample(record, min_area, splits and has_instances) for record in records]
     return samples
 
 
-def _fit_classes(dataset: Dataset, classes: int) -> list[Record]:
-    """The records for an R-CNN of that many classes. With one, every category is just salient."""
-    if classes == 1:
-        return [
-            record | {"annotations": [a | {"category_id": 0} for a in record["annotations"]]}
-            for record in dataset.records
-        ]
-    if len(dataset.categories) > classes:
+def _fit_classes(cfg: CfgNode, dataset: Dataset) -> list[Record]:
+    if not has_classes(cfg):
+        return renumbered(dataset.records)
+    names, count = cfg.DATASETS.CLASS_NAMES, cfg.MODEL.ROI_HEADS.NUM_CLASSES
+    if len(names) > count:
         raise UserError(
-            f"{dataset.name} has {len(dataset.categories)} categories, but "
-            f"MODEL.ROI_HEADS.NUM_CLASSES is {classes}"
+            f"DATASETS.TRAIN has {len(names)} categories ({', '.join(names):.200}), but "
+            f"MODEL.ROI_HEADS.NUM_CLASSES is {count}"
         )
-    return dataset.records
+    return records_with_classes(dataset, names)

@@ -19,7 +19,7 @@ from conn_mask_rcnn.checkpoints.weights import (
     write_weights,
 )
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.images import read_grey
+from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.data.scenes import generate_scene
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.training.run import evaluate, train
@@ -31,7 +31,7 @@ PHOTO, _ = generate_scene(1, 64, 64)
 
 def test_a_version_1_file_still_gives_the_map_that_it_gave_when_it_was_written():
     found = Predictor(VERSION_1 / "model.safetensors", device="cpu")(VERSION_1 / "photo.png")
-    assert np.abs(255 * found.saliency - read_grey(VERSION_1 / "map.png")).max() < 1
+    assert np.abs(255 * found.saliency - read_map(VERSION_1 / "map.png")).max() < 1
     assert 0.05 < found.mask.mean() < 0.6
 
 
@@ -104,7 +104,8 @@ def test_a_frozen_encoder_is_left_out_and_must_be_the_same_one_later(scenes, tmp
     cfg.MODEL.WEIGHTS = str(weights)
     assert evaluate(cfg) == scores
 
-    expected = Predictor(weights, eager=True)(PHOTO).saliency
+    assert str(tmp_path).encode() not in weights.read_bytes()
+    expected = Predictor(weights, eager=True, backbone=ours)(PHOTO).saliency
     moved = ours.rename(tmp_path / "moved.safetensors")
     assert np.array_equal(Predictor(weights, eager=True, backbone=moved)(PHOTO).saliency, expected)
     with pytest.raises(UserError, match=r"SHA-256 .*other\.safetensors differs"):

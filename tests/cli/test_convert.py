@@ -36,7 +36,13 @@ def first_masks():
 def test_instances_are_standard_coco(capsys):
     save(MASKS / "c.png", 0 * labels())
     assert convert("instances") == 0
-    assert capsys.readouterr().out.splitlines()[2].split()[:4] == ["own_all", "3", "6", "1"]
+    assert capsys.readouterr().out.splitlines()[2].split()[:5] == [
+        "own_all",
+        "3",
+        "6",
+        "1",
+        "22.4%",
+    ]
     coco = COCO(OUTPUT / "all.json")
     masks = [coco.annToMask(label) for label in coco.imgToAnns[1]]
     assert np.array_equal(masks, [labels() == number for number in (1, 2, 3)])
@@ -163,3 +169,66 @@ def test_the_contact_sheet_shows_the_labels():
     samples.save_pairs(PHOTOS, MASKS, mask=0 * labels())
     assert convert("instances", "--contact-sheet", "empty.png") == 0
     assert np.mean(read_image("labelled.png") != read_image("empty.png")) > 0.05
+
+
+def test_the_contact_sheet_replaces_its_own_kind_and_never_a_photo():
+    before = (PHOTOS / "a.jpg").read_bytes()
+    assert convert("binary", "--contact-sheet", str(PHOTOS / "a.jpg")) == 1
+    assert (PHOTOS / "a.jpg").read_bytes() == before
+    for name in 2 * ("sheet.png", "sheet.jpg"):
+        assert convert("binary", "--contact-sheet", name) == 0
+
+
+def test_a_file_of_only_crowds_is_refused_until_they_are_taken_as_objects(capsys):
+    content = coco_file()
+    content["annotations"][0]["iscrowd"] = 1
+    save_json(Path("own.json"), content)
+    assert convert("coco") == 1 and "--crowds-as-objects" in capsys.readouterr().err
+    assert convert("coco", "--crowds-as-objects") == 0
+    assert [a["iscrowd"] for a in load_dataset("own_all").records[0]["annotations"]] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "files", "names", "is_joined"),
+    [
+        ("in", ["a.jpg", "b.jpg"], ["C:\\upload\\1\\a.JPG", "C:\\upload\\1\\b.jpeg"], True),
+        ("val", ["a.jpg", "b.jpg"], ["data/val/a.jpg", "data/val/b.jpg"], True),
+        ("in", ["a_mask.png", "b.jpg"], ["a.jpg", "b.jpg"], False),
+        ("in", ["a.png", "b.jpg"], ["a.jpg", "b.jpg"], False),
+        ("val", ["a.jpg", "b.jpg"], ["train/a.jpg", "train/b.jpg"], False),
+        ("day2", ["a.jpg", "b.jpg"], ["day1/a.jpg", "day2/b.jpg"], False),
+        ("day2", ["a.jpg", "b.jpg", "../day1/c.jpg"], ["day1/a.jpg", "day1/b.jpg"], False),
+    ],
+)
+def test_a_missing_photo_is_never_joined_with_another_file(capsys, folder, files, names, is_joined):
+    content = coco_file()
+    for file in files:
+        save(Path(folder, file), photo())
+    for image, name in zip(content["images"], names, strict=True):
+        image["file_name"] = name
+    command = [
+        "convert",
+        "coco",
+        str(save_json(Path("own.json"), content)),
+        folder,
+        "--name",
+        "own",
+    ]
+    assert main(command) == (not is_joined)
+    assert is_joined or "--loose-names" in capsys.readouterr().err
+    assert main([*command, "--loose-names"]) == 0
+
+
+def test_pictures_that_are_not_read_are_named(capsys):
+    (PHOTOS / "d.dng").touch()
+    assert convert("binary") == 0 and "d.dng" in capsys.readouterr().out
+
+
+def test_sam_turns_a_box_into_its_object_and_the_dataset_says_so():
+    disc = cv2.circle(np.zeros((120, 160), np.uint8), (80, 60), 30, 1, -1)
+    save(PHOTOS / "a.jpg", np.uint8([(40, 90, 40), (230, 60, 30)])[disc])
+    (MASKS / "a.txt").write_text("0 0.5 0.5 0.4 0.53")
+    assert convert("boxes", "--sam-size", "256") == 0
+    (mask,) = first_masks()
+    assert (mask & disc).sum() / (mask | disc).sum() > 0.9
+    assert "sam2.1" in COCO(OUTPUT / "all.json").dataset["info"]["model_labelled_by"]

@@ -139,3 +139,42 @@ def test_the_scores_never_overwrite_an_input():
     save_json(Path("scores.json"), [])
     assert evaluate("instances", "scores.json", save_json(Path("gt.json"), coco_file())) is None
     assert Path("scores.json").read_text() == "[]"
+
+
+def test_maps_of_0_and_1_are_masks_unless_others_beside_them_are_not():
+    for name in ("a.png", "b.png"):
+        save(Path("gt", name), MASK)
+        save(Path("maps", name), MASK.astype(np.uint8))
+    assert evaluate("maps", "maps", "gt")["f"] == 1
+    save(Path("maps/b.png"), grey(MASK))
+    assert evaluate("maps", "maps", "gt")["f"] == 0.5
+
+
+@pytest.mark.parametrize("truth", [box(59, 0, 60, 9), box(59, 79, 60, 80), np.ones((1, 1), bool)])
+def test_structure_scores_are_finite_for_an_object_on_the_last_row(truth):
+    save(Path("gt/a.png"), truth)
+    save(Path("maps/a.png"), grey(truth))
+    assert 0.9 < evaluate("maps", "maps", "gt", "--structure")["s_measure"] <= 1
+
+
+def test_equal_scores_rank_by_image_id_as_in_pycocotools():
+    truth = coco_file()  # it lists image 11, with the dog, before image 5
+    assert (
+        evaluate_results([DOG | {"image_id": 11}, DOG | {"image_id": 5}], truth=truth)["ap"] == 0.5
+    )
+
+
+def test_only_crowds_are_refused_until_they_are_taken_as_objects(capsys):
+    truth = coco_file()
+    truth["annotations"] = [truth["annotations"][0] | {"iscrowd": 1}]
+    assert evaluate_results([DOG | {"image_id": 11}], truth=truth) is None
+    assert "--crowds-as-objects" in capsys.readouterr().err
+    assert (
+        evaluate_results([DOG | {"image_id": 11}], "--crowds-as-objects", truth=truth)["ap"] > 0.99
+    )
+
+
+def test_a_file_of_the_users_is_not_replaced_by_the_scores():
+    save_json(Path("scores.json"), {"notes": 1})
+    assert evaluate_results([]) is None
+    assert json.loads(Path("scores.json").read_text()) == {"notes": 1}

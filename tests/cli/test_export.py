@@ -39,3 +39,9 @@ def test_the_file_alone_gives_the_predictors_zero_one_and_many_objects(trained, 
 def test_what_cannot_be_exported_is_refused(kind, name, cause, trained, tmp_path, capsys):
     assert main(["export", "--model", str(trained(kind)), "--output", str(tmp_path / name)]) == 1
     assert cause in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+def test_a_file_of_the_users_is_not_replaced(tmp_path):
+    (tmp_path / "theirs.onnx").write_text("mine")
+    assert main(["export", "--output", str(tmp_path / "theirs.onnx")]) == 1
+    assert (tmp_path / "theirs.onnx").read_text() == "mine"

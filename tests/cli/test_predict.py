@@ -1,4 +1,3 @@
-import json
 import shutil
 from pathlib import Path
 
@@ -11,42 +10,11 @@ from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.data.rle import decode_mask
 from conn_mask_rcnn.data.scenes import generate_scene
+from tests.cli.files import add_photos, files_in, listed, pixels
 from tests.data.samples import save
 from tests.tiny import scores_of
 
 KINDS = ("map", "mask", "cutout", "overlay", "instances")
-
-
-@pytest.fixture
-def predict(trained, tmp_path, monkeypatch):
-    """Runs `connnet predict` in an empty working folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words, kind="connnet", output="out"):
-        options = ["--model", str(trained(kind)), "--output", output, "--eager"]
-        return main(["predict", *map(str, words), *options])
-
-    return run
-
-
-def add_photos(*names):
-    """Each of another width, by which its results can be told."""
-    for index, name in enumerate(names):
-        save(Path(name), generate_scene(index, 64, 60 + index)[0])
-
-
-def files_in(folder):
-    paths = Path(folder).rglob("*.*")
-    return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
-
-
-def pixels(path):
-    with Image.open(path) as image:
-        return np.array(image)
-
-
-def listed(path):
-    return json.loads(Path(path).read_text())
 
 
 @pytest.mark.parametrize("kind", ["connnet", "instances", "rcnn"])
@@ -198,7 +166,7 @@ def test_a_cutout_keeps_the_colour_profile_and_what_the_photos_own_alpha_hides(p
     assert Image.open("out/cutout/a.png").info["icc_profile"] == profile
 
 
-def test_a_heic_photo_is_reported_and_not_passed_over(predict, capsys):
+def test_a_damaged_heic_photo_is_reported_and_not_passed_over(predict, capsys):
     add_photos("photos/a.png")
     Path("photos/IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
     assert predict("photos") == 1
@@ -231,3 +199,46 @@ def test_predictions_do_not_label_another_photo_of_the_same_stem(predict, capsys
     assert predict("in", "--save", "instances") == 0
     assert main(["convert", "predictions", "out", "other", "--name", "taught"]) == 1
     assert "other lacks photos" in capsys.readouterr().err
+
+
+def test_what_is_passed_over_is_named(predict, capsys):
+    add_photos("in/a.png")
+    Path("in/b.dng").touch()
+    Image.open("in/a.png").save(
+        "in/pages.tif", save_all=True, append_images=[Image.new("L", (3, 3))]
+    )
+    assert predict("in") == 0
+    notes = capsys.readouterr().err
+    assert "format is not read: in/b.dng" in notes and "frame was read of: in/pages.tif" in notes
+
+
+def test_odd_names_cost_at_most_their_own_results(predict, capsys):
+    long, longest = "x" * 240, "y" * 251
+    add_photos(f"in/{long}.png", f"in/{longest}.png", f"in/{longest}.jpg", "in/\udcff.png")
+    Path("in/loop.png").symlink_to("loop.png")
+    Path("in/\x1b[2J.png").touch()
+    assert predict("in") == 1
+    assert files_in("out/map") == [f"{long}.png", "\udcff.png"]
+    errors = capsys.readouterr().err
+    assert errors.count("error:") == 4 and "\x1b" not in errors and "\\x1b[2J.png" in errors
+
+
+@pytest.mark.parametrize("kind", ["connnet", "instances"])
+def test_a_photo_beyond_the_working_size_gives_what_the_predictor_does(
+    predict, trained, kind, monkeypatch
+):
+    monkeypatch.setattr("conn_mask_rcnn.inference.predictor.WORKING_PIXELS", 64 * 64)
+    monkeypatch.setattr("conn_mask_rcnn.inference.predictor._GIANT_PIXELS", 0)
+    photo = Image.open(load_dataset("scenes_train").records[0]["file_name"]).resize((300, 280))
+    photo.putalpha(Image.fromarray(np.arange(300) < 200 + np.zeros((280, 1))).convert("L"))
+    photo.save("a.png")
+    assert predict("a.png", "--save", *KINDS, kind=kind) == 0
+    found = Predictor(trained(kind), eager=True)("a.png")
+    assert found.mask.any() and not found.saliency[:, 200:].any()
+    assert np.mean((pixels("out/mask/a.png") > 0) == found.mask) > 0.98
+    assert (
+        not pixels("out/map/a.png")[:, 200:].any() and not pixels("out/cutout/a.png")[:, 200:].any()
+    )
+    assert not any(
+        decode_mask(r["segmentation"])[:, 200:].any() for r in listed("out/instances.json")
+    )

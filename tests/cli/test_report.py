@@ -81,3 +81,17 @@ def test_a_mistake_is_named_and_nothing_is_written(folder, capsys, arguments, ca
     assert report(*arguments) == 1
     assert cause in capsys.readouterr().err
     assert not (folder / "out").exists()
+
+
+def test_a_page_of_the_users_is_not_replaced(trained, tmp_path, capsys):
+    command = [
+        "report",
+        str(trained("connnet").parent),
+        "--gallery",
+        "0",
+        "--output",
+        str(tmp_path),
+    ]
+    (tmp_path / "index.html").write_text("mine")
+    assert main(command) == 1 and "index.html" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -12,7 +12,11 @@ from tests.tiny import scores_of, tiny_command
 
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
-    return {path: path.read_bytes() for path in files if path.name not in ("log.txt", ".lock")}
+    return {
+        path: path.read_bytes()
+        for path in files
+        if path.name not in ("log.txt", ".lock", ".connnet-files.json")
+    }
 
 
 @pytest.fixture
@@ -117,7 +121,7 @@ def test_a_users_coco_file_trains_with_its_classes_or_as_one(tmp_path, monkeypat
     for classes, status in ((1, 0), (2, 1), (3, 0)):
         run = tmp_path / str(classes)
         assert main(tiny_command("mask_rcnn", run, *settings.split(), classes)) == status
-    assert "pets_all has 3 categories" in capsys.readouterr().err
+    assert "has 3 categories" in capsys.readouterr().err
     assert "map_r_50" in scores_of(run, "pets_all")
 
 
@@ -150,3 +154,25 @@ def test_resume_needs_only_the_folder_and_notices_a_dataset_converted_anew(
     assert main([*convert, "0.75", "0", "0.25"]) == 0
     assert main([*resume, "4"]) == 1
     assert "other images or labels than scenes_train" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "name", ["config.yaml", "log.txt", "results.json", "model_final.safetensors"]
+)
+def test_a_file_of_the_users_is_not_replaced_even_with_overwrite(scenes, tmp_path, name, capsys):
+    (tmp_path / name).write_text("MINE: 1")
+    assert main(tiny_command("connnet_fpn", tmp_path, "--overwrite")) == 1
+    assert name in capsys.readouterr().err and (tmp_path / name).read_text() == "MINE: 1"
+
+
+@pytest.mark.parametrize("has_record", [True, False], ids=["today's", "release 0.2's"])
+def test_overwrite_leaves_what_the_user_put_among_its_files(finished, has_record):
+    theirs = [
+        finished / name for name in ("inference/serve.py", "inference/scenes_train/notes.txt")
+    ]
+    for path in theirs:
+        path.write_text("mine")
+    if not has_record:
+        (finished / ".connnet-files.json").unlink()
+    assert main(tiny_command("connnet_fpn", finished, "--overwrite")) == 0
+    assert {path for path in finished.glob("inference/**/*") if path.is_file()} == set(theirs)

@@ -1,6 +1,7 @@
 """Small photos, masks and COCO files that the data tests write to disk."""
 
 import json
+import struct
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -52,6 +53,24 @@ def paletted(indices, colours=COLOURS):
     palette[: len(colours)] = colours
     image.putpalette(palette.tobytes())
     return image
+
+
+def grey_paper_profile():
+    """A CMYK ICC profile whose paper has a lightness of 50, which is sRGB 119, and all ink 0."""
+    ramp, identity = bytes(range(256)), struct.pack(">9i", *(65536 * np.eye(3, dtype=int)).flat)
+    table = (
+        b"mft1"
+        + bytes(4)
+        + bytes([4, 3, 2, 0])
+        + identity
+        + 4 * ramp
+        + bytes([128] * 3 + [0, 128, 128] * 15)
+        + 3 * ramp
+    )
+    header = struct.pack(
+        ">I4xI4s4s4s12x4s", 144 + len(table), 0x02100000, b"prtr", b"CMYK", b"Lab ", b"acsp"
+    )
+    return header.ljust(128, b"\0") + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
 
 
 def save(path, pixels, orientation=None, **options):

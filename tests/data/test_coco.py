@@ -39,6 +39,9 @@ def test_other_encodings_and_spellings_of_numbers_read_the_same(tmp_path, encodi
         ("images", {"id": 11}, r"images\[1\].*used twice"),
         ("images", {"width": 80.5}, "width, 80.5, is not a whole number"),
         ("images", {"file_name": None}, "wrong type"),
+        ("images", {"width": 10**8, "height": 10**8}, "more than the limit"),
+        ("annotations", {"segmentation": []}, "connnet convert boxes"),
+        ("annotations", {"segmentation": [[0, 0, 700, 700] * 4000]}, "outlines are longer"),
         ("categories", {"id": 90}, "used twice"),
         ("annotations", {"image_id": 3}, "no image has"),
         ("annotations", {"category_id": 1}, "no category has"),
@@ -53,7 +56,12 @@ def test_malformed_entries_are_named(tmp_path, table, change, cause):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [('{"images": [', "not valid JSON"), ("[]", "not a COCO")]
+    ("text", "cause"),
+    [
+        ('{"images": [', "not valid JSON"),
+        ("[]", "not a COCO"),
+        pytest.param("[" * 10**6, "nested too deeply", id="deep"),
+    ],
 )
 def test_other_files_are_refused(tmp_path, text, cause):
     (tmp_path / "a.json").write_text(text)

@@ -17,6 +17,9 @@ DISC = cv2.circle(np.zeros((200, 240), np.uint8), (110, 100), 80, 255, -1)
 BINARY_FORMS = {
     "0 and 255": WHITE,
     "0 and 1": MASK.astype(np.uint8),
+    "0 and 128": MASK.astype(np.uint8) * 128,
+    "viridis": np.uint8([(68, 1, 84), (253, 231, 36)])[MASK.view(np.uint8)],
+    "red on near black": np.uint8([(1, 1, 1), (255, 0, 0)])[MASK.view(np.uint8)],
     "1-bit": MASK,
     "palette": paletted(MASK.astype(np.uint8)),
     "palette of 0 and 255": Image.fromarray(WHITE).convert("P"),
@@ -40,6 +43,12 @@ INSTANCE_FORMS = {
     "palette": paletted(LABELS),
     "reordered palette": paletted(3 - LABELS, COLOURS[::-1]),
     "ids": LABELS,
+    "ids with void": np.where(box(40, 0, 45, 80), 255, LABELS),
+    "VOC's classes with void": np.where(box(40, 0, 45, 80), 255, np.uint8([0, 20, 15, 3])[LABELS]),
+    "palette with void": paletted(np.where(box(40, 0, 45, 80), 255, LABELS)),
+    "dim levels": LABELS * 40,
+    "colours on near black": np.maximum(COLOURS[LABELS], 1),
+    "a half-transparent one": np.dstack([COLOURS[LABELS], np.uint8([0, 255, 128, 255])[LABELS]]),
     "grey levels": np.array([0, 255, 85, 170], np.uint8)[LABELS],
     "grey levels as RGB": np.dstack([LABELS * 80] * 3),
     "16-bit": np.array([0, 26001, 26000, 300], np.uint16)[LABELS],
@@ -63,7 +72,7 @@ def test_instance_forms_give_the_clean_labels(tmp_path, form):
     )
 
 
-@pytest.mark.parametrize("form", ["palette", "ids", "colours"])
+@pytest.mark.parametrize("form", [f for f in INSTANCE_FORMS if not f.startswith(("grey", "16"))])
 def test_instances_read_as_binary_are_their_union(tmp_path, form):
     assert np.array_equal(read_binary_mask(save(tmp_path / "a.png", INSTANCE_FORMS[form])), MASK)
 
@@ -137,3 +146,9 @@ def test_a_photo_is_not_taken_for_a_binary_mask(tmp_path):
     save(tmp_path / "cat.jpg", data.chelsea())
     with pytest.raises(UserError, match=r"cat\.jpg: this is a photo"):
         read_binary_mask(tmp_path / "cat.jpg")
+
+
+def test_specks_of_noise_do_not_turn_white_into_void(tmp_path):
+    speckled = WHITE.copy()
+    speckled[55, ::7] = 2
+    assert np.array_equal(read_binary_mask(save(tmp_path / "a.png", speckled)), MASK)

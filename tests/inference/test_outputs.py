@@ -1,10 +1,13 @@
 import json
+import ntpath
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conn_mask_rcnn.inference import outputs
 from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances
 
 endings = st.lists(st.sampled_from([".jpg", ".JPG", ".png", ".2"]), min_size=1, max_size=3)
@@ -37,3 +40,9 @@ def test_a_failure_leaves_the_earlier_lists_whole(tmp_path):
         "images.json": [{"id": 1, "file_name": "a.jpg"}],
         "instances.json": [{"image_id": 1, "file_name": "a.jpg", "score": 0.5}],
     }
+
+
+def test_photos_on_two_windows_drives_are_told_apart_by_them(monkeypatch):
+    monkeypatch.setattr(outputs, "os", SimpleNamespace(path=ntpath, sep="\\"))
+    names = relative_names(["C:\\in\\a.jpg", "D:\\in\\a.jpg"])
+    assert list(map(str, names)) == ["C\\in\\a.jpg", "D\\in\\a.jpg"]

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,6 @@ from PIL import Image
 from conn_mask_rcnn import Predictor, UserError
 from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.inference.onnx_runtime import cached_export_path
 from conn_mask_rcnn.inference.predictor import WORKING_PIXELS
 from tests.data.samples import STORED, save
 
@@ -131,9 +131,6 @@ def test_the_default_cpu_path_matches_eager_and_then_needs_no_torch(trained, pho
     for found, expected in zip(fast, eager, strict=True):
         assert_well_formed(found, expected.mask.shape)
         assert iou(found.mask, expected.mask) > 0.97 and len(found.masks) == len(expected.masks)
-    export = cached_export_path(weights)
-    assert export.exists() and export != cached_export_path(trained("connnet"))
-    assert export.is_relative_to(os.environ["XDG_CACHE_HOME"]) or sys.platform != "linux"
     code = """import sys; from conn_mask_rcnn import Predictor
 found = Predictor(sys.argv[1], device="cpu")(sys.argv[2])
 sys.exit("torch" in sys.modules or not found.mask.any())"""
@@ -144,3 +141,22 @@ def test_batches_read_only_a_few_photos_ahead(predictor, photos):
     source = iter(100 * photos[:1])
     next(predictor.batches(source))
     assert len(list(source)) > 80
+
+
+def test_batches_takes_a_single_path_as_one_photo(predictor, scenes):
+    assert [len(batch) for batch in predictor.batches(str(scenes / "images/00000.png"))] == [1]
+
+
+def test_it_reports_to_nobody_and_a_fork_exits(trained, tmp_path):
+    code = """import os, sys; from conn_mask_rcnn import Predictor
+predictor = Predictor(sys.argv[1], device="cpu")
+if pid := os.fork():
+    os.waitpid(pid, 0)"""
+    Predictor(trained("instances"), device="cpu")
+    cache = shutil.copytree(
+        f"{os.environ['XDG_CACHE_HOME']}/conn_mask_rcnn", tmp_path / "conn_mask_rcnn"
+    )
+    environment = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", code, trained("instances")]
+    subprocess.run(command, check=True, env=environment, timeout=120)
+    assert list(tmp_path.iterdir()) == [cache]

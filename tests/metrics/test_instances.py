@@ -54,9 +54,9 @@ def test_an_iou_at_the_threshold_counts_for_coco_only(stop, region, coco):
     assert (scores[region], scores[coco]) == pytest.approx((0, 1))
 
 
-def test_equal_scores_rank_in_the_datasets_order():
-    hit, miss = found(0, 10, 0.5, image_id="hit"), found(0, 10, 0.5, image_id="miss")
-    truths = truth(image_id="miss"), truth((0, 10), image_id="hit")
+def test_equal_scores_rank_in_the_order_of_the_image_ids():
+    hit, miss = found(0, 10, 0.5, image_id=10), found(0, 10, 0.5, image_id=9)
+    truths = truth((0, 10), image_id=10), truth(image_id=9)
     assert map_r([hit, miss], *truths) == map_r([miss, hit], *truths) == 0.5
 
 

@@ -22,3 +22,15 @@ def test_updates_start_at_zero_train_alone_and_merge_into_plain_layers():
     assert model.state_dict().keys() == original.keys()
     assert torch.equal(model[0].bias, original["0.bias"])
     assert torch.linalg.matrix_rank(model[0].weight - original["0.weight"], atol=1e-5) == 2
+
+
+def test_the_low_rank_gradients_are_those_of_the_whole_weight():
+    layer, inputs = nn.Linear(5, 7), torch.randn(2, 3, 5, requires_grad=True)
+    add_lora(layer, 2)
+    update = layer.parametrizations.weight[0]
+    nn.init.normal_(update.up)
+    outputs = layer(inputs), nn.Linear.forward(layer, inputs)
+    fast, plain = (
+        torch.autograd.grad(y.sin().sum(), [inputs, update.down, update.up]) for y in outputs
+    )
+    torch.testing.assert_close(fast, plain)

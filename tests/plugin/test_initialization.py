@@ -140,3 +140,19 @@ def test_a_file_without_the_backbone_cannot_start_a_training(tmp_path, content, 
 def test_other_pixel_statistics_than_in_training_are_refused(trained):
     with pytest.raises(UserError, match=r"trained with MODEL\.PIXEL_STD"):
         start_from(trained("rcnn"), "MODEL.PIXEL_STD", [1.0] * 3)
+
+
+@pytest.mark.parametrize("heuristics", [False, True])
+def test_a_deeper_resnet_is_not_cut_down_to_fit(tmp_path, heuristics):
+    model = start_from("", "MODEL.RESNETS.DEPTH", 101)
+    state = (model.backbone.bottom_up if heuristics else model).state_dict()
+    torch.save({"model": state, "matching_heuristics": heuristics}, tmp_path / "a.pth")
+    with pytest.raises(UserError, match=r"res4\.\d+\..* is not in the model"):
+        start_from(tmp_path / "a.pth")
+
+
+def test_a_pkl_that_torch_saved_is_read(tmp_path):
+    state = randomized(start_from(""))
+    torch.save({"model": state}, tmp_path / "a.pkl")
+    loaded = start_from(tmp_path / "a.pkl", *TRUSTED, strict=True).backbone.bottom_up.stem
+    assert torch.equal(loaded.conv1.weight, state["backbone.bottom_up.stem.conv1.weight"])

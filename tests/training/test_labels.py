@@ -96,3 +96,23 @@ def test_emptied_images_have_no_labels(record):
 def test_a_photo_that_was_resized_after_conversion_is_named(record):
     with pytest.raises(UserError, match=r"photo\.png: it is 64 x 64, but was 99 x 64"):
         decode_sample(Sample(record([]) | {"width": 99}), SIDE)
+
+
+def test_a_close_crop_is_filled_by_its_subject(record):
+    assert (augment(Sample(record([BLOCK])), 16, close=1.0).labels == 1).float().mean() > 0.95
+
+
+def test_a_thumbnail_is_softer_and_as_bright(record):
+    sharp, soft = (augment(Sample(record([RING])), 16, size=256, blur=share) for share in (0, 1))
+    assert torch.equal(sharp.labels, soft.labels)
+    assert soft.images.mean() == pytest.approx(sharp.images.mean(), rel=0.02)
+    assert soft.images.diff().abs().max() < 0.9 * sharp.images.diff().abs().max()
+
+
+def test_a_collage_holds_many_objects_with_their_class(record):
+    batch = augment(Sample(record([LINE, RING])), 16, size=160, collage=1.0)
+    assert max(len(labels.unique()) for labels in batch.labels) > 16
+    assert batch.images[:, 0][batch.labels != 0].mean() > 230
+    assert (
+        batch.classes.gather(1, batch.labels.flatten(1).long())[batch.labels.flatten(1) != 0] == 1
+    ).all()

@@ -42,7 +42,7 @@ def assert_same_run(first, second):
     for name in ("model_final.safetensors", "model_best.safetensors", "model_0000011.safetensors"):
         assert (first / name).read_bytes() == (second / name).read_bytes(), name
     assert validation_curve(first) == validation_curve(second)
-    assert not list(second.glob(".*.partial"))
+    assert not list(second.glob(".*partial"))
 
 
 @pytest.mark.parametrize(
@@ -113,3 +113,17 @@ def test_another_model_or_a_shorter_schedule_cannot_resume(command, capsys):
     ):
         assert main(command("run", "--resume", *change)) == 1
         assert cause in capsys.readouterr().err
+
+
+def test_another_selection_key_on_resume_is_compared_with_its_own_kind(command, tmp_path):
+    assert main(command("run", "SOLVER.STOP_ITER", 6)) == 0
+    assert main(command("run", "--resume", "TEST.SELECT_BY", "mae")) == 0
+    best = read_header(tmp_path / "run" / "model_0000011.safetensors").progress["best_scores"]
+    later = [-score for step, score in validation_curve(tmp_path / "run") if step >= 6]
+    assert best["mae"] <= min(later)
+
+
+def test_a_wrong_selection_key_is_refused_before_training(command, tmp_path, capsys):
+    assert main(command("run", "TEST.SELECT_BY", "ap")) == 1
+    printed = capsys.readouterr()
+    assert "use one of max_f" in printed.err and "iter " not in printed.out

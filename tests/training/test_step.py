@@ -12,8 +12,8 @@ from conn_mask_rcnn.training.trainer import Trainer
 from tests.tiny import tiny_config
 
 
-def trainer_and_batch(name):
-    cfg = settle_config(tiny_config(name))
+def trainer_and_batch(name, *overrides):
+    cfg = settle_config(tiny_config(name, "", *overrides))
     model, _ = initialize_model(cfg, strict=False)
     trainer = Trainer(cfg, model, [load_dataset("scenes_train")], [])
     return trainer, next(trainer.batches())
@@ -41,3 +41,10 @@ def test_a_batch_without_any_object_trains(name, scenes):
         losses = trainer.step(0, canvases)
     assert 0 < sum(losses.values()) < torch.inf
     assert all(p.grad.isfinite().all() for p in trainer.step.solver.parameters)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_norms_can_keep_their_statistics(scenes, frozen):
+    trainer, canvases = trainer_and_batch("zoo/objects", "SOLVER.FREEZE_NORM_STATS", frozen)
+    trainer.step(0, canvases)
+    assert trainer.model.network.decoder.stem_2[1].running_mean.any() != frozen

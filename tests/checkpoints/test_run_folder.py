@@ -1,7 +1,7 @@
 import pytest
 
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.training.run_folder import RunFolder
 
 
 @pytest.mark.parametrize("name", ["model_final.pth", "model_best.safetensors", "last_checkpoint"])
@@ -29,6 +29,7 @@ def test_the_last_two_checkpoints_are_kept(tmp_path):
     folder = RunFolder(tmp_path)
     folder.best_weights.touch()
     for step in (9, 19, 29, 109):
+        folder.reserve(folder.checkpoint_path(step))
         folder.checkpoint_path(step).touch()
         folder.mark_last(folder.checkpoint_path(step))
     kept = {folder.checkpoint_path(29), folder.last_checkpoint(), folder.best_weights}

@@ -1,0 +1,166 @@
+"""A run's OUTPUT_DIR: the names of its files, whose it is, and what is safe to remove."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST
+from conn_mask_rcnn.documents import read_checked_yaml
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.files import PARTIAL_SUFFIX, write_atomically
+from conn_mask_rcnn.ownership import OwnFiles
+
+# Ends the names of this project's TensorBoard files.
+EVENTS_SUFFIX = ".connnet"
+
+# Besides this project's own, those that Detectron2's trainer writes.
+_RESULT_PATTERNS = ("model_*.safetensors", "model_*.pth", "last_checkpoint")
+_CHECKPOINT_PATTERN = "model_[0-9]*.safetensors"
+_KEPT_CHECKPOINTS = 2
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.final_weights = self.path / "model_final.safetensors"
+        self.best_weights = self.path / "model_best.safetensors"
+        self.config = self.path / "config.yaml"
+        self.log = self.path / "log.txt"
+        self.metrics = self.path / "metrics.json"
+        self.results = self.path / "results.json"
+        self._pointer = self.path / "last_checkpoint"
+
+    def predictions(self, dataset: str) -> Path:
+        return self.path / "inference" / dataset
+
+    def checkpoint_path(self, step: int) -> Path:
+        return self.path / f"model_{step:07d}.safetensors"
+
+    def last_checkpoint(self) -> Path | None:
+        if not self._pointer.exists():
+            return None
+        return self.path / self._pointer.read_text(encoding="utf-8").strip()
+
+    def is_run(self) -> bool:
+        return self.is_finished() or self.metrics.is_file()
+
+    def is_finished(self) -> bool:
+        return self.results.is_file()
+
+    @contextmanager
+    def claim(self, *, resume: bool, overwrite: bool, tests: Sequence[str] = ()) -> Iterator[None]:
+        """Hold the folder for one training, unless that would cost another run or a user's file.
+
+        `tests` are the datasets whose predictions it will keep.
+        """
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise UserError(f"{self.path}: another training is running there") from None
+        with lock:
+            if not (resume or overwrite) and (found := self._find(*_RESULT_PATTERNS)):
+                raise UserError(
+                    f"{self.path} holds another run ({found[0].name}). Add --resume to continue "
+                    "it or --overwrite to replace it, or set OUTPUT_DIR"
+                )
+            if resume and self.final_weights.exists() and not self._pointer.exists():
+                raise UserError(f"{self.path}: its run is finished, and has no last_checkpoint")
+            if not self._own.is_recorded:
+                self._adopt_unrecorded_run()
+            if (
+                self.is_finished()
+                and self.results in self._own.paths()
+                and not (resume or overwrite)
+            ):
+                raise UserError(f"{self.path} holds another run's scores. Add --overwrite")
+            weights = self.final_weights, self.best_weights, *self._find(_CHECKPOINT_PATTERN)
+            others = self._pointer, self.metrics, self.results, *map(self.predictions, tests)
+            self._own.check(map(self._name, (*weights, *others)))
+            self.reserve(self.log)
+            for path in self._find(f".*{PARTIAL_SUFFIX}"):
+                path.unlink()
+            yield
+
+    def reserve(self, *paths: Path) -> None:
+        """Record files or folders that the run is about to write."""
+        self._own.claim(map(self._name, paths))
+
+    def write_config(self, text: str) -> None:
+        """A file that has these values stays as it is, with its comments."""
+        if not self._has_config(text):
+            self._own.write({self.config.name: text})
+
+    def clear(self) -> None:
+        """Remove what an earlier run wrote. The pointer goes first, so it never dangles."""
+        for path in sorted(self._own.paths(), key=lambda path: path != self._pointer):
+            if path.is_dir():
+                self._clear_predictions(path)
+            elif path not in (self.log, self.config):
+                path.unlink()
+        for path in self._find(f"events.out.tfevents.*{EVENTS_SUFFIX}"):
+            path.unlink()
+
+    def start_predictions(self, dataset: str) -> None:
+        """Reserve the dataset's folder, and remove an earlier model's predictions from it."""
+        self.reserve(folder := self.predictions(dataset))
+        self._clear_predictions(folder)
+
+    def holds(self, weights: Path) -> bool:
+        """Whether `clear` could remove this file."""
+        return weights.resolve() in map(Path.resolve, self._find("model_*.safetensors"))
+
+    def mark_last(self, checkpoint: Path) -> None:
+        """Point to a checkpoint that is wholly on disk. Only then may older ones go."""
+        self.reserve(self._pointer)
+        write_atomically(self._pointer, checkpoint.name)
+        own = sorted(path for path in self._own.paths() if path.match(_CHECKPOINT_PATTERN))
+        older = [path for path in own if path < checkpoint]
+        for path in older[: len(older) - _KEPT_CHECKPOINTS + 1]:
+            path.unlink()
+
+    def forget_from(self, step: int) -> None:
+        """Drop the metrics of steps that will run again, and a line that a kill cut short."""
+        if self.metrics.exists():
+            lines = self.metrics.read_text(encoding="utf-8").splitlines(keepends=True)
+            whole = (line for line in lines if line.endswith("\n"))
+            kept = (line for line in whole if json.loads(line)["iteration"] < step)
+            write_atomically(self.metrics, "".join(kept))
+
+    @property
+    def _own(self) -> OwnFiles:
+        return OwnFiles(self.path, "OUTPUT_DIR")
+
+    def _has_config(self, text: str) -> bool:
+        with suppress(UserError, yaml.YAMLError):
+            return bool(yaml.safe_load(read_checked_yaml(self.config)) == yaml.safe_load(text))
+        return False
+
+    def _adopt_unrecorded_run(self) -> None:
+        """Releases up to 0.2 kept no record. Their runs are known by the log's first line."""
+        with suppress(OSError), self.log.open("rb") as log:
+            if re.match(rb"\[[\d:]{8}\] (Device: |.* has no checkpoint to resume)", log.readline()):
+                files = self.final_weights, self.best_weights, self.config, self.log, self.metrics
+                found = self._find(_CHECKPOINT_PATTERN, "events.out.tfevents.*")
+                maps = [path.parent for path in self._find("inference/*/map/")]
+                self._own.adopt(
+                    map(self._name, (*files, self.results, self._pointer, *found, *maps))
+                )
+
+    def _clear_predictions(self, folder: Path) -> None:
+        for path in (*folder.glob("map/**/*.png"), folder / IMAGE_LIST, folder / RESULT_LIST):
+            path.unlink(missing_ok=True)
+        for path in (*sorted(folder.glob("map/**/"), reverse=True), folder, folder.parent):
+            with suppress(OSError):  # one that holds more stays
+                path.rmdir()
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()
+
+    def _find(self, *patterns: str) -> list[Path]:
+        return sorted(path for pattern in patterns for path in self.path.glob(pattern))
