@@ -1,8 +1,6 @@
 """The whole job in a few minutes on a CPU: generate, convert, train, evaluate and predict."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,7 @@ from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.data.images import Photo, read_image
 from conn_mask_rcnn.data.rle import decode_mask
 from conn_mask_rcnn.data.scenes import write_scenes
-from conn_mask_rcnn.data.storage import save_dataset
+from conn_mask_rcnn.data.storage import datasets_under, save_dataset
 from conn_mask_rcnn.drawing.overlays import overlay
 from conn_mask_rcnn.drawing.sheets import contact_sheet, fit_within
 from conn_mask_rcnn.errors import UserError
@@ -45,7 +43,7 @@ def run_demo(output: Path, overrides: Sequence[str] = ()) -> None:
     if not own.is_recorded and (output / "demo_scenes" / "masks" / "00399.png").is_file():
         own.adopt(names)  # releases up to 0.2 kept no record
     own.claim(names)
-    with _datasets_under(output / "datasets"):
+    with datasets_under(output / "datasets"):
         print(f"Generating {_SCENES} labelled scenes, and converting them")
         _make_dataset(output / "demo_scenes")
         rows, predictors = [], {}
@@ -121,14 +119,3 @@ def _enlarged_overlay(
     grey = np.asarray(Image.fromarray(fit_within(photo, _SCENE_TILE)).convert("L").convert("RGB"))
     large = [fit_within(mask.astype(np.uint8) * 255, _SCENE_TILE) > 127 for mask in masks]
     return overlay(grey, np.array(large), scores)
-
-
-@contextmanager
-def _datasets_under(root: Path) -> Iterator[None]:
-    """Keep the demo's dataset apart from the user's own."""
-    before = os.environ.get("DETECTRON2_DATASETS", "")
-    os.environ["DETECTRON2_DATASETS"] = str(root)
-    try:
-        yield
-    finally:
-        os.environ["DETECTRON2_DATASETS"] = before

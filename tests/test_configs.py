@@ -4,15 +4,15 @@ import pytest
 import torch
 
 from conn_mask_rcnn import Predictor
+from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.config import list_configs
-from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.config.values import flatten
 from conn_mask_rcnn.data.scenes import generate_scene
 from conn_mask_rcnn.plugin import load_config
 from conn_mask_rcnn.plugin.evaluators import saliency_of
 from conn_mask_rcnn.plugin.initialization import initialize_model
-from conn_mask_rcnn.training.run import settle_config
 from conn_mask_rcnn.training.trainer import Trainer
-from tests.tiny import flatten, tiny_config
+from tests.tiny import tiny_config
 
 
 def differences(first, second):
@@ -24,17 +24,17 @@ def differences(first, second):
 def test_it_trains_predicts_at_an_odd_size_and_survives_its_weights_file(name, scenes, tmp_path):
     # DeepLab reads only res5, so its non-local block needs a res4 of several blocks to stand in.
     encoder = ["MODEL.ENCODER.NAME", "resnet18"] if name.endswith("deeplab_conn_plus") else []
-    cfg = settle_config(tiny_config(name, tmp_path, "SOLVER.MAX_ITER", 1, *encoder))
-    model, _ = initialize_model(cfg, strict=False)
+    trainer = Trainer(tiny_config(name, tmp_path, "SOLVER.MAX_ITER", 1, *encoder))
+    cfg, model = trainer.cfg, trainer.model
     before = [parameter.clone() for parameter in model.parameters()]
-    Trainer(cfg, model, [load_dataset("scenes_train")], []).train()
+    trainer.train()
     assert not all(map(torch.equal, before, model.parameters()))
     # Distributed training stops at a parameter that gets no gradient.
     assert not [n for n, p in model.named_parameters() if p.requires_grad and p.grad is None]
 
     cfg.MODEL.WEIGHTS = str(tmp_path / "model_final.safetensors")
-    loaded, training_sets = initialize_model(cfg, strict=True)
-    assert training_sets == ["scenes_train"]
+    loaded = initialize_model(cfg, strict=True)
+    assert read_header(tmp_path / "model_final.safetensors").training_sets == ["scenes_train"]
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
 
     photo, _ = generate_scene(0, 53, 71)

@@ -3,25 +3,30 @@
 import json
 from itertools import takewhile
 
+from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.plugin import load_config
 
 COMMON = """
 MODEL.DEVICE cpu MODEL.ENCODER.PRETRAINED False
-INPUT.MIN_SIZE_TRAIN (64,) INPUT.MAX_SIZE_TEST 96
 DATASETS.TRAIN ('scenes_train',) DATASETS.TRAIN_SHARES () DATASETS.VAL () DATASETS.TEST ()
 SOLVER.IMS_PER_BATCH 4 SOLVER.MAX_ITER 2 SOLVER.WARMUP_ITERS 0
 """
+SIZES = "INPUT.MIN_SIZE_TRAIN (64,) INPUT.MAX_SIZE_TEST 96"
 RESNET = "MODEL.ENCODER.NAME test_resnet MODEL.CONNNET.DIM 32"
 VIT = """
 MODEL.ENCODER.NAME test_vit MODEL.ENCODER.FEATURES (0,1,2,3) MODEL.ENCODER.LORA_RANK 4
 MODEL.CONNNET.DIM 64 MODEL.CONNNET.CANVAS 64 MODEL.ENCODER.PATCH 8
-MODEL.INSTANCES.DIM 48 MODEL.INSTANCES.DEPTH 1 MODEL.INSTANCES.REGIONS 4
 """
-RCNN = """
+INSTANCES = "MODEL.INSTANCES.DIM 48 MODEL.INSTANCES.DEPTH 1 MODEL.INSTANCES.REGIONS 4"
+NARROW_RESNET = """
 MODEL.RESNETS.DEPTH 50 MODEL.RESNETS.STEM_OUT_CHANNELS 8 MODEL.RESNETS.RES2_OUT_CHANNELS 8
-MODEL.RESNETS.WIDTH_PER_GROUP 4 MODEL.FPN.OUT_CHANNELS 16 MODEL.ROI_BOX_HEAD.FC_DIM 32
+MODEL.RESNETS.WIDTH_PER_GROUP 4
+"""
+HEADS = """
+MODEL.FPN.OUT_CHANNELS 16 MODEL.ROI_BOX_HEAD.FC_DIM 32
 MODEL.ROI_MASK_HEAD.CONV_DIM 16 MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE 16 INPUT.MIN_SIZE_TEST 64
 """
+RCNN = NARROW_RESNET + HEADS
 OVERFIT = """
 DATASETS.TEST ('scenes_train',) SOLVER.BASE_LR 0.005 SOLVER.WARMUP_ITERS 5
 INPUT.RANDOM_FLIP none INPUT.AUGMENT.ZOOM (1.0,1.0) INPUT.AUGMENT.STRETCH 1.0
@@ -32,17 +37,22 @@ INPUT.AUGMENT.PASTE 0.0 INPUT.AUGMENT.EMPTY 0.0 INPUT.AUGMENT.CLOSE 0.0 INPUT.AU
 RECIPES = {
     "connnet": ("connnet_fpn", "SOLVER.MAX_ITER 120 SOLVER.BASE_LR 0.02 MODEL.CONNNET.DIM 64"),
     "instances": ("zoo/instances", "SOLVER.MAX_ITER 120"),
-    "rcnn": ("demo/small_conn_mask_rcnn", "SOLVER.MAX_ITER 250 SOLVER.BASE_LR 0.01"),
+    "rcnn": ("demo/small_conn_mask_rcnn", "SOLVER.MAX_ITER 320 SOLVER.BASE_LR 0.01"),
 }
 
 
 def tiny_overrides(name):
     """KEY VALUE words for the shipped config `name`. They train on the `scenes` fixture."""
-    model = load_config(name).MODEL
-    if model.META_ARCHITECTURE == "GeneralizedRCNN":
-        specific = RCNN
+    cfg = load_config(name)
+    kind = kind_of(cfg)
+    if kind.has_canvas:
+        specific = f"{VIT} {INSTANCES * kind.finds_instances}"
+    elif kind.is_network:
+        specific = f"{SIZES} {RESNET}"
+    elif "timm" in cfg.MODEL.BACKBONE.NAME:
+        specific = f"{SIZES} {HEADS} MODEL.ENCODER.NAME test_convnext"
     else:
-        specific = VIT if model.CONNNET.CANVAS else RESNET
+        specific = f"{SIZES} {RCNN}"
     return [*COMMON.split(), *specific.split(), "MODEL.WEIGHTS", ""]
 
 
@@ -58,9 +68,9 @@ def tiny_command(name, output_dir, *words):
     return [str(word) for word in ("train", "--config-file", name, *flags, *overrides)]
 
 
-def recipe_config(kind, output_dir):
+def recipe_config(kind, output_dir, *more):
     name, overrides = RECIPES[kind]
-    return tiny_config(name, output_dir, *OVERFIT.split(), *overrides.split())
+    return tiny_config(name, output_dir, *OVERFIT.split(), *overrides.split(), *more)
 
 
 def decoder_config(decoder):
@@ -75,10 +85,3 @@ def scores_of(folder, dataset="scenes_train"):
     """All the scores of a run or an evaluation, in percent."""
     tasks = json.loads((folder / "results.json").read_text())[dataset]
     return {key: value for task in tasks.values() for key, value in task.items()}
-
-
-def flatten(node, prefix=""):
-    """A config as {"SOLVER.BASE_LR": value, ...}."""
-    if not isinstance(node, dict):
-        return {prefix[1:]: node}
-    return {k: v for key in node for k, v in flatten(node[key], f"{prefix}.{key}").items()}

@@ -5,17 +5,19 @@ MODEL:
 INPUT:
   FORMAT: RGB
   MASK_FORMAT: bitmask
-# For Detectron2's own loaders: they must keep images with no object, and 0.6 hangs when grouping.
 DATALOADER:
+  BATCHED: True
   FILTER_EMPTY_ANNOTATIONS: False
-  ASPECT_RATIO_GROUPING: False
+  ASPECT_RATIO_GROUPING: False # Detectron2 0.6's own loader can hang with it
 SOLVER:
   OPTIMIZER: AdamW
   LR_SCHEDULER_NAME: WarmupCosineLR
   WARMUP_ITERS: 100
   CHECKPOINT_PERIOD: 1000
-  AMP: {ENABLED: True}
-  CLIP_GRADIENTS: {ENABLED: True, CLIP_TYPE: norm, CLIP_VALUE: 1.0}
+  WEIGHT_DECAY_BIAS: 0.0
+  BFLOAT16: True
+  MAX_GRAD_NORM: 1.0
 TEST:
   EVAL_PERIOD: 1000
   AUG: {ENABLED: False}
+  REFINE_EDGES: False # the papers resize plainly

@@ -3,6 +3,8 @@
 _BASE_: common.yaml
 MODEL:
   META_ARCHITECTURE: GeneralizedRCNN
+  # For Detectron2's own trainer. `load_config` makes it follow MODEL.ENCODER.
+  WEIGHTS: connnet://imagenet/resnet50.tv_in1k
   ENCODER: {NAME: resnet50.tv_in1k}
   PIXEL_MEAN: [123.675, 116.28, 103.53]
   PIXEL_STD: [58.395, 57.12, 57.375]

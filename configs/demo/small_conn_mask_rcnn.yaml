@@ -2,7 +2,9 @@
 # a narrow ResNet and small heads, from scratch.
 _BASE_: [../conn_mask_rcnn.yaml, ../base/demo.yaml]
 MODEL:
-  RESNETS: {STEM_OUT_CHANNELS: 16, RES2_OUT_CHANNELS: 16, WIDTH_PER_GROUP: 8}
+  WEIGHTS: ""
+  BACKBONE: {FREEZE_AT: 0}
+  RESNETS: {NORM: BN, STEM_OUT_CHANNELS: 16, RES2_OUT_CHANNELS: 16, WIDTH_PER_GROUP: 8}
   FPN: {OUT_CHANNELS: 32, NORM: BN}
   ANCHOR_GENERATOR: {SIZES: [[32, 48], [48, 64], [64, 96]], ASPECT_RATIOS: [[1.0]]}
   RPN:

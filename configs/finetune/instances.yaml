@@ -1,3 +1,3 @@
 _BASE_: [../zoo/instances.yaml, ../base/finetune.yaml]
-MODEL: {WEIGHTS: instances}
+MODEL: {WEIGHTS: "connnet://instances"}
 OUTPUT_DIR: output/finetune/instances

@@ -1,3 +1,3 @@
 _BASE_: [../zoo/objects-fast.yaml, ../base/finetune.yaml]
-MODEL: {WEIGHTS: objects-fast}
+MODEL: {WEIGHTS: "connnet://objects-fast"}
 OUTPUT_DIR: output/finetune/objects-fast

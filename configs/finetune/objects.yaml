@@ -1,3 +1,3 @@
 _BASE_: [../zoo/objects.yaml, ../base/finetune.yaml]
-MODEL: {WEIGHTS: objects}
+MODEL: {WEIGHTS: "connnet://objects"}
 OUTPUT_DIR: output/finetune/objects

@@ -1,13 +1,9 @@
-# `instances` with a quarter fewer tokens and heads of half the width, which start afresh.
+# `instances` on a smaller canvas, which it learns from that model's weights.
 _BASE_: instances.yaml
 MODEL:
-  WEIGHTS: instances
-  ENCODER: {PATCH: 16}
-  CONNNET: {DIM: 128}
-  INSTANCES: {DIM: 96}
-INPUT:
-  AUGMENT: {PASTE: 0.6, EMPTY: 0.08}
+  WEIGHTS: connnet://instances
+  CONNNET: {CANVAS: 256}
 SOLVER:
-  MAX_ITER: 1300
-  ENCODER_LR_FACTOR: 0.08
+  MAX_ITER: 3000
+  BASE_LR: 0.0006
 OUTPUT_DIR: output/instances-fast

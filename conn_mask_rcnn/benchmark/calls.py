@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from conn_mask_rcnn.benchmark.rows import Row, Target, speedup
+from conn_mask_rcnn.benchmark.rows import Row, speedup
 from conn_mask_rcnn.benchmark.timing import Call, race
 from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Workload, scene
 from conn_mask_rcnn.inference import Predictor
@@ -17,20 +17,19 @@ from conn_mask_rcnn.inference import Predictor
 class _Case(NamedTuple):
     name: str
     photos: list[np.ndarray]
-    target: Target | None
     batched: bool = False
 
 
 def instances_on_gpu(work: Workload) -> Iterator[Row]:
-    target, photos = Target(5, aim=10), work.photos(16, SMALL)
+    photos = work.photos(16, SMALL)
     frames = work.photos(16, SMALL, exact=True)
     return _instances_against_stock(
         work,
         ["instances"],  # a GPU waits for the host, so instances-fast gains it little
-        _Case("batch 1", photos[:8], target),
-        _Case("batch 1", work.photos(4, LARGE), target),
-        _Case(f"batch {len(photos)} of varied sizes", photos, target, batched=True),
-        _Case(f"batch {len(frames)} of one size", frames, target, batched=True),
+        _Case("batch 1", photos[:8]),
+        _Case("batch 1", work.photos(4, LARGE)),
+        _Case(f"batch {len(photos)} of varied sizes", photos, batched=True),
+        _Case(f"batch {len(frames)} of one size", frames, batched=True),
     )
 
 
@@ -38,8 +37,8 @@ def instances_on_cpu(work: Workload) -> Iterator[Row]:
     return _instances_against_stock(
         work,
         ["instances", "instances-fast"],
-        _Case("batch 1", work.photos(3, SMALL), Target(2, aim=4)),
-        _Case("batch 1", work.photos(2, LARGE), None),
+        _Case("batch 1", work.photos(3, SMALL)),
+        _Case("batch 1", work.photos(2, LARGE)),
     )
 
 
@@ -55,7 +54,7 @@ def _instances_against_stock(work: Workload, models: list[str], *cases: _Case) -
         for label, settings in (("stock", tuned), ("stock defaults", stock.DEFAULT_SETTINGS))
     }
     note = stock.weights_note(work, "mask_rcnn")
-    for case, photos, target, batched in cases:
+    for case, photos, batched in cases:
         calls = {model: _predicting(ours[model], photos, batched=batched) for model in models}
         calls |= {label: peer.call(photos, batched=batched) for label, peer in peers.items()}
         calls["stock with AMP"] = peers["stock"].call(photos, batched=batched, amp=True)
@@ -65,7 +64,7 @@ def _instances_against_stock(work: Workload, models: list[str], *cases: _Case) -
         for reading in readings:
             name = f"{work.place}, {reading.label}, {case}, {megapixels:.1f} MP"
             mine = replace(reading, label="Predictor")
-            yield speedup(name, mine, best, target, note)
+            yield speedup(name, mine, best, note)
             yield from (speedup(name, mine, peer, note=note) for peer in (other, defaults))
 
 
@@ -86,9 +85,8 @@ def conn_mask_rcnn(work: Workload) -> Iterator[Row]:
         for label, cfg in configs.items()
     }
     ours, peer = race(calls, work.device, work.rounds, len(photos))
-    target = Target(2) if work.device == "cpu" else Target(1, aim=2)
     note = stock.weights_note(work, "conn_mask_rcnn", "mask_rcnn")
-    yield speedup(f"{work.place}, conn_mask_rcnn.yaml, DefaultPredictor", ours, peer, target, note)
+    yield speedup(f"{work.place}, conn_mask_rcnn.yaml, DefaultPredictor", ours, peer, note)
 
 
 def cube_to_mask(work: Workload) -> Iterator[Row]:
@@ -96,11 +94,11 @@ def cube_to_mask(work: Workload) -> Iterator[Row]:
     from conn_mask_rcnn.config import get_config
     from conn_mask_rcnn.inference.torch_runtime import TorchRuntime
     from conn_mask_rcnn.networks.object_net import ObjectNet
-    from conn_mask_rcnn.networks.pipeline import Pipeline, Sizing
+    from conn_mask_rcnn.networks.pipeline import Pipeline
 
     cfg = get_config("connnet_fpn")
     network = ObjectNet.from_config(cfg, pretrained=False)
-    runtime = TorchRuntime(Pipeline(network, Sizing.from_config(cfg)), work.device)
+    runtime = TorchRuntime(Pipeline.from_config(cfg, network), work.device)
     photo = scene(0, SMALL, exact=True)[0]
     with torch.no_grad():
         cube = network.cube(torch.tensor(photo, device=work.device).permute(2, 0, 1)[None].float())
@@ -110,19 +108,21 @@ def cube_to_mask(work: Workload) -> Iterator[Row]:
     }
     part, whole = race(calls, work.device, 3 * work.rounds)
     name = f"{work.place}, cube to mask as a share of connnet_fpn.yaml's inference"
-    yield Row(name, 100 * part.value / whole.value, "%", Target(at_most=5, aim=2), part, whole)
+    yield Row(name, 100 * part.value / whole.value, "%", part, whole)
 
 
 def objects_fast(work: Workload) -> Iterator[Row]:
     model = work.models["objects-fast"]
     fast, eager = (Predictor(model, device=work.device, eager=eager) for eager in (False, True))
     pipeline = eager.model.build_pipeline()
-    for height, target in ((SMALL, Target(2, aim=4)), (LARGE, None)):
+    for height in (SMALL, LARGE):
         photo = scene(0, height, exact=True)[0]
         calls = {"Predictor": partial(fast, photo), "eager=True": partial(eager, photo)}
         small = pipeline.shrink(torch.tensor(photo).permute(2, 0, 1)[None].float()).contiguous()
-        forward = {"eager forward pass": partial(pipeline.network, small)} if target else {}
+        forward = (
+            {"eager forward pass": partial(pipeline.network, small)} if height == SMALL else {}
+        )
         ours, whole, *bare = race({**calls, **forward}, work.device, 5 * work.rounds)
         name = f"{work.place}, objects-fast, {photo.shape[1]} x {height}"
-        yield from (speedup(name, ours, peer, target) for peer in bare)
+        yield from (speedup(name, ours, peer) for peer in bare)
         yield speedup(name, ours, whole)

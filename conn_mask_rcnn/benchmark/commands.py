@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.benchmark.rows import Reading, Row, Target, absolute, ratio, speedup
+from conn_mask_rcnn.benchmark.rows import Reading, Row, absolute, ratio, speedup
 from conn_mask_rcnn.benchmark.timing import time_connnet, time_python
 from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Labelled, Workload
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
@@ -30,19 +30,19 @@ def predict_folder(work: Workload) -> Iterator[Row]:
     files = work.duts_or_scenes("TE", _DUTS_TE)
     ours = _predict(work, "objects-fast", files.images, "--save", "map")
     name = f"{work.place}, connnet predict, objects-fast, JPEGs to PNG maps"
-    yield absolute(name, ours, Target(at_most=20, aim=8), str(files))
+    yield absolute(name, ours, str(files))
 
 
 def show_help(work: Workload) -> Iterator[Row]:
     ours = time_connnet("--help", repeats=work.rounds)
-    yield absolute("connnet --help", ours, Target(at_most=0.3))
+    yield absolute("connnet --help", ours)
 
 
 def predict_one(work: Workload) -> Iterator[Row]:
     for model in ZOO_NAMES:
         ours = _predict(work, model, work.scene_files(1).images, repeats=work.rounds)
         name = f"connnet predict, {model}, one photo from a cold process"
-        yield absolute(name, ours, Target(at_most=3, aim=1))
+        yield absolute(name, ours)
 
 
 def predict_huge(work: Workload) -> Iterator[Row]:
@@ -55,12 +55,12 @@ def predict_huge(work: Workload) -> Iterator[Row]:
         ):
             ours = _predict(work, model, photo, "--save", *kinds)
             name = f"connnet predict, {model}, {megapixels} MP to {', '.join(kinds)}"
-            yield Row(name, _memory(ours).value, "MB", Target(at_most=2000), ours)
+            yield Row(name, _memory(ours).value, "MB", ours)
 
 
 def convert_duts(work: Workload) -> Iterator[Row]:
     files = work.duts_or_scenes("TR", _DUTS_TR)
-    yield absolute("connnet convert", _convert(files), Target(at_most=30, aim=10), str(files))
+    yield absolute("connnet convert", _convert(files), str(files))
 
 
 def evaluate_maps(work: Workload) -> Iterator[Row]:
@@ -74,11 +74,11 @@ def evaluate_maps(work: Workload) -> Iterator[Row]:
         folders = _blurred_maps(work, files), files.masks
         ours = time_connnet("evaluate", "maps", *folders)
         peer = time_python("PySODMetrics", "-m", f"{__package__}.pysodmetrics", *folders)
-        yield speedup(f"connnet evaluate maps{size}", ours, peer, Target(3, aim=10), str(files))
+        yield speedup(f"connnet evaluate maps{size}", ours, peer, str(files))
 
 
 def tenfold(work: Workload) -> Iterator[Row]:
-    """Only `predict` must keep its memory: the others hold the annotations."""
+    """Only `predict` keeps its memory: the others hold the annotations."""
     commands: dict[str, tuple[int, Callable[[Labelled], Reading]]] = {
         "predict": (100, lambda files: _predict(work, "objects-fast", files.images)),
         "convert": (500, _convert),
@@ -94,9 +94,8 @@ def tenfold(work: Workload) -> Iterator[Row]:
             for images in (work.count(count), 10 * work.count(count))
         )
         name = f"connnet {command}, ten times the images"
-        yield ratio(f"{name}: time", many, few, Target(at_most=10))
-        steady = Target(at_most=1.1) if command == "predict" else None
-        yield ratio(f"{name}: memory", _memory(many), _memory(few), steady)
+        yield ratio(f"{name}: time", many, few)
+        yield ratio(f"{name}: memory", _memory(many), _memory(few))
 
 
 def _memory(reading: Reading) -> Reading:

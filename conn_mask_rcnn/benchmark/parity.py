@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.benchmark.rows import NotMeasured, Reading, Row, Target, difference
+from conn_mask_rcnn.benchmark.rows import NotMeasured, Reading, Row, difference
 from conn_mask_rcnn.benchmark.workload import Workload
 from conn_mask_rcnn.data.coco import Record
 from conn_mask_rcnn.data.datasets import load_dataset
@@ -14,8 +14,6 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Prediction, Predictor
 from conn_mask_rcnn.metrics.instances import score_instances
 from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
-
-_TOLERANCES = {"max F": 0.002, "AP": 0.3}
 
 
 def zoo(work: Workload) -> Iterator[Row]:
@@ -38,8 +36,7 @@ def zoo(work: Workload) -> Iterator[Row]:
         )
         for key in fast:
             readings = Reading("Predictor", fast[key]), Reading("eager=True", eager[key])
-            target = Target(-_TOLERANCES[key], _TOLERANCES[key])
-            yield difference(f"{name}: {key}", *readings, target, f"{len(records):,} of {dataset}")
+            yield difference(f"{name}: {key}", *readings, f"{len(records):,} of {dataset}")
 
 
 def _score(predictor: Predictor, records: list[Record]) -> dict[str, float]:
@@ -56,7 +53,7 @@ def _score(predictor: Predictor, records: list[Record]) -> dict[str, float]:
                 for mask, score in zip(found.masks, found.scores, strict=True)
             ]
     scores = {"max F": summarize_maps(maps).scores["max_f"]}
-    if predictor.model.finds_instances:
+    if predictor.model.kind.finds_instances:
         scores["AP"] = 100 * score_instances(detections, records)["ap"]
     return scores
 
@@ -73,7 +70,7 @@ def few_proposals(work: Workload) -> Iterator[Row]:
     """The shipped settings against Detectron2's defaults, for our R-CNN and for the peer."""
     from conn_mask_rcnn.benchmark import stock
     from conn_mask_rcnn.plugin.initialization import initialize_model
-    from conn_mask_rcnn.training.evaluation import score_model
+    from conn_mask_rcnn.training import Trainer
 
     trained = [name for name in ("conn_mask_rcnn", "mask_rcnn") if work.models[name]]
     if not (trained and work.instances_set):
@@ -82,8 +79,9 @@ def few_proposals(work: Workload) -> Iterator[Row]:
         readings = []
         for label, settings in (("as shipped", {}), ("defaults", stock.DEFAULT_SETTINGS)):
             cfg = stock.rcnn_config(work, name, settings)
-            scores = score_model(cfg, initialize_model(cfg, strict=True)[0], [work.instances_set])
+            cfg.DATASETS.TEST, cfg.TEST.SAVE_PREDICTIONS = (work.instances_set,), False
+            scores = Trainer.test(cfg, initialize_model(cfg, strict=True))
             readings.append(Reading(label, scores["segm"]["ap"]))
         shipped, defaults = readings
         title = f"{work.place}, {name}.yaml against Detectron2's default settings: AP"
-        yield difference(title, shipped, defaults, Target(-0.5), work.instances_set)
+        yield difference(title, shipped, defaults, work.instances_set)

@@ -6,13 +6,14 @@ from statistics import mean
 import torch
 
 from conn_mask_rcnn.benchmark import backgrounds
-from conn_mask_rcnn.benchmark.rows import Reading, Row, Target, difference
+from conn_mask_rcnn.benchmark.rows import Reading, Row, difference
 from conn_mask_rcnn.benchmark.workload import Workload, scene
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
 from conn_mask_rcnn.inference import Prediction, Predictor
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.metrics.boundary import boundary_f
 from conn_mask_rcnn.networks.layers import resize
+from conn_mask_rcnn.networks.refinement import EdgeRefiner
 
 _TWELVE_MP_HEIGHT = 3000
 # The usual tolerance is 37 pixels at 12 MP, which would hide the blocks of a small map.
@@ -30,7 +31,7 @@ def outlines(work: Workload) -> Iterator[Row]:
             full = torch.from_numpy(photo).permute(2, 0, 1)[None].float()
             small = pipeline.shrink(full)
             logits = pipeline.network(small).saliency
-            maps = resize(logits, labels.shape), pipeline.refiner(logits, small, full)
+            maps = resize(logits, labels.shape), EdgeRefiner()(logits, small, full)
             masks = [*(each[0, 0].numpy() > 0 for each in maps), predictor(photo).mask]
             scores.append([boundary_f(mask, labels > 0, _TOLERANCE_PIXELS) for mask in masks])
         bilinear, *refined = (
@@ -41,7 +42,7 @@ def outlines(work: Workload) -> Iterator[Row]:
         )
         name = f"{model}, gain in boundary F within {_TOLERANCE_PIXELS} pixels at 12 MP"
         for ours in refined:
-            yield difference(name, ours, bilinear, Target(0), f"{len(scenes)} generated photos")
+            yield difference(name, ours, bilinear, f"{len(scenes)} generated photos")
 
 
 def empty_results(work: Workload) -> Iterator[Row]:

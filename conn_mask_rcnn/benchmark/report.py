@@ -17,7 +17,7 @@ from conn_mask_rcnn.data.parallel import core_count
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.ownership import check_replaceable
 
-_COLUMNS = ("Row", "Ours", "Peer", "Result", "Target", "Verdict", "Peak memory", "Note")
+_COLUMNS = ("Row", "Ours", "Peer", "Result", "Peak memory", "Note")
 _LEGEND = """\
 Times of Python calls are medians of rounds in which the contenders take turns. Peak memory (ours /
 the peer's) is a command's resident memory, or what a Python call adds on the GPU."""
@@ -54,7 +54,7 @@ class Report:
 
     def add(self, group: str, rows: list[Row], command: str) -> str:
         """Save a group's rows, and return them as a table."""
-        records = [asdict(row) | {"verdict": row.verdict} for row in rows]
+        records = list(map(asdict, rows))
         self.groups[group] = {"command": command, "rows": records}
         software = {name: version(name) for name in ("torch", "onnxruntime")}
         software["python"] = sys.version.split()[0]
@@ -79,13 +79,10 @@ def _table(records: list[dict[str, Any]]) -> str:
 def _cells(row: dict[str, Any]) -> list[str]:
     readings = row["ours"], row["peer"]
     peaks = [r["peak_bytes"] / 1e6 for r in readings if r and r["peak_bytes"] is not None]
-    bounds = [(key, bound) for key, bound in (row["target"] or {}).items() if bound is not None]
     return [
         row["name"],
         *(f"{r['label']}: {_amount(r['value'], r['unit'])}" if r else "" for r in readings),
-        "" if row["figure"] is None else _amount(row["figure"], row["unit"]),
-        ", ".join(f"{key.replace('_', ' ')} {bound:,g}" for key, bound in bounds),
-        row["verdict"],
+        "not measured" if row["figure"] is None else _amount(row["figure"], row["unit"]),
         " / ".join(f"{peak:,.0f} MB" for peak in peaks),
         " ".join(row["note"].replace("|", "/").split()),
     ]

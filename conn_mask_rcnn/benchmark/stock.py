@@ -15,6 +15,7 @@ from detectron2.utils.events import EventStorage
 
 from conn_mask_rcnn.benchmark.timing import Call
 from conn_mask_rcnn.benchmark.workload import Workload
+from conn_mask_rcnn.checkpoints.zoo import URL_PREFIX
 from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.plugin.configuration import load_config
 from conn_mask_rcnn.plugin.initialization import initialize_model
@@ -37,7 +38,8 @@ _SIZE_MULTIPLE = 32
 
 
 def rcnn_config(work: Workload, name: str, settings: dict[str, Any]) -> CfgNode:
-    settings = {"MODEL.DEVICE": work.device, "MODEL.WEIGHTS": work.models[name]} | settings
+    weights = work.models[name] and URL_PREFIX + work.models[name]
+    settings = {"MODEL.DEVICE": work.device, "MODEL.WEIGHTS": weights} | settings
     return load_config(name, as_words(settings))
 
 
@@ -66,10 +68,7 @@ def size_like(canvas: int) -> dict[str, Any]:
 
 class StockPredictor:
     def __init__(self, cfg: CfgNode) -> None:
-        unloaded = cfg.clone()
-        unloaded.MODEL.WEIGHTS = ""  # Detectron2's checkpointer does not read safetensors
-        self._predictor = DefaultPredictor(unloaded)
-        self._predictor.model = initialize_model(cfg, strict=True)[0].eval()
+        self._predictor = DefaultPredictor(cfg)
         self._device_type = torch.device(cfg.MODEL.DEVICE).type
 
     def call(self, photos: Sequence[np.ndarray], *, batched: bool, amp: bool = False) -> Call:
@@ -106,9 +105,8 @@ def stock_batches(cfg: CfgNode) -> Iterator[Any]:
 
 def stock_training(cfg: CfgNode, batches: Iterator[Any], steps: int, *, amp: bool) -> Call:
     cfg = cfg.clone()
-    cfg.SOLVER.CLIP_GRADIENTS.ENABLED = False  # Detectron2's is slow, and off by default
     cfg.SOLVER.BASE_LR /= 100  # in place of a warm-up
-    model = initialize_model(cfg, strict=False)[0]
+    model = initialize_model(cfg, strict=False)
     warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning)  # in its AMPTrainer
     trainer = (AMPTrainer if amp else SimpleTrainer)(model, batches, build_optimizer(cfg, model))
 

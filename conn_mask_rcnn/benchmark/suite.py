@@ -12,6 +12,7 @@ from conn_mask_rcnn.benchmark.groups import GROUPS
 from conn_mask_rcnn.benchmark.report import Report
 from conn_mask_rcnn.benchmark.rows import NotMeasured, Row
 from conn_mask_rcnn.benchmark.workload import Workload
+from conn_mask_rcnn.data.storage import datasets_under
 
 _OPTIONAL_PACKAGES = ("detectron2", "py_sod_metrics", "skimage")
 
@@ -21,7 +22,7 @@ def run_groups(
 ) -> list[str]:
     """Measure, save and print each group. Returns the names of those that failed.
 
-    With `force_cpu`, the GPU's groups run on the CPU, where their targets do not apply.
+    With `force_cpu`, the GPU's groups run on the CPU, as a rehearsal.
     """
     failed = []
     for name in names:
@@ -45,11 +46,13 @@ def run_groups(
 
 def _measure(name: str, work: Workload, force_cpu: bool) -> Iterator[Row]:
     wants_gpu = name.startswith("gpu-")
-    is_misplaced = wants_gpu and work.device == "cpu"
-    if is_misplaced and not force_cpu:
+    if wants_gpu and work.device == "cpu" and not force_cpu:
         raise NotMeasured("It needs a GPU.")
     module, function = GROUPS[name].function.split(".")
     measure = getattr(import_module(f"{__package__}.{module}"), function)
-    with nullcontext() if GROUPS[name].reads_users_sets else work.own_datasets():
-        for row in measure(work if wants_gpu else replace(work, device="cpu")):
-            yield replace(row, target=None) if is_misplaced or work.quick else row
+    with (
+        nullcontext()
+        if GROUPS[name].reads_users_sets
+        else datasets_under(work.scratch / "datasets")
+    ):
+        yield from measure(work if wants_gpu else replace(work, device="cpu"))

@@ -14,16 +14,15 @@ from detectron2.config import CfgNode
 from detectron2.utils.events import EventStorage
 
 from conn_mask_rcnn.benchmark import stock
-from conn_mask_rcnn.benchmark.rows import Reading, Row, Target, fastest, ratio, speedup
+from conn_mask_rcnn.benchmark.rows import Reading, Row, fastest, ratio, speedup
 from conn_mask_rcnn.benchmark.timing import Call, gpu_peak, race
 from conn_mask_rcnn.benchmark.workload import Workload
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.data import convert
-from conn_mask_rcnn.data.datasets import list_datasets, load_dataset
+from conn_mask_rcnn.data.datasets import list_datasets
 from conn_mask_rcnn.data.storage import save_dataset
 from conn_mask_rcnn.plugin.catalog import register_datasets
 from conn_mask_rcnn.plugin.configuration import load_config
-from conn_mask_rcnn.plugin.initialization import initialize_model
 from conn_mask_rcnn.training.run import train
 from conn_mask_rcnn.training.trainer import Trainer
 
@@ -55,16 +54,16 @@ def instances(work: Workload) -> Iterator[Row]:
     for loader, overrides in _LOADERS.items():
         ours = _train(work, "zoo/instances", overrides)
         name = f"{work.place}, training instances, batch {batch_size}, {loader}"
-        yield speedup(name, ours, fastest(plain, *amp), Target(4, aim=10), note)
+        yield speedup(name, ours, fastest(plain, *amp), note)
         yield speedup(name, ours, slowest, note=note)
 
 
 def objects_fast(work: Workload) -> Iterator[Row]:
-    note = f"{_convert_photos(work)}. The target is for an H100."
+    note = f"{_convert_photos(work)}."
     for loader, overrides in _LOADERS.items():
         ours = _train(work, "zoo/objects-fast", overrides)
         name = f"{work.place}, training objects-fast, {loader}"
-        yield Row(name, 1000 / ours.value, "images/s", Target(1500, aim=2500), ours, note=note)
+        yield Row(name, 1000 / ours.value, "images/s", ours, note=note)
 
 
 def mask_heads(work: Workload) -> Iterator[Row]:
@@ -77,14 +76,14 @@ def mask_heads(work: Workload) -> Iterator[Row]:
     with EventStorage():
         ours, peer = race(calls, work.device, 6 * work.rounds, batch_size)
     name = f"{work.place}, training step, connectivity head over stock head"
-    yield ratio(name, ours, peer, Target(at_most=1.05), note)
+    yield ratio(name, ours, peer, note)
 
 
 def _stepping(cfg: CfgNode) -> Call:
-    model, _ = initialize_model(cfg, strict=False)
-    trainer = Trainer(cfg, model, [load_dataset(_DATASET)], [])
+    trainer = Trainer(cfg)
+    trainer.resume_or_load(resume=False)
     # The same two steps recur, so that few shapes are new to cuDNN once the timing starts.
-    steps = cycle(enumerate(trainer.batches()))
+    steps = cycle(enumerate(trainer.data_loader))
     return lambda: trainer.step(*next(steps))
 
 

@@ -1,9 +1,6 @@
 """What a run measures with: its options, and the photos that it generates or is given."""
 
-import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +16,6 @@ from conn_mask_rcnn.errors import UserError
 # Typical heights: a research dataset's photo, and one from the web.
 SMALL, LARGE = 300, 1200
 _DISTINCT_FILES = 64
-_ROOT_VARIABLE = "DETECTRON2_DATASETS"
 
 
 def scene(seed: int, height: int, *, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -63,16 +59,6 @@ class Workload:
     def count(self, full: int) -> int:
         """How many of something a measurement takes: a fiftieth in a quick run."""
         return max(2, full // 50) if self.quick else full
-
-    @contextmanager
-    def own_datasets(self) -> Iterator[None]:
-        """Within the block, datasets are converted into the scratch folder and found there."""
-        before = os.environ.get(_ROOT_VARIABLE, "")
-        os.environ[_ROOT_VARIABLE] = str(self.scratch / "datasets")
-        try:
-            yield
-        finally:
-            os.environ[_ROOT_VARIABLE] = before
 
     def photos(self, count: int, height: int, *, exact: bool = False) -> list[np.ndarray]:
         seeds = range(self.count(count))

@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from conn_mask_rcnn.checkpoints.limits import check_limits
 from conn_mask_rcnn.config import config_from_values
+from conn_mask_rcnn.config.values import migrated
 from conn_mask_rcnn.documents import parse_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.ownership import digest_of
@@ -29,7 +30,7 @@ class Header:
     progress: dict[str, Any] = field(default_factory=dict)
 
     def cfg(self) -> CfgNode:
-        cfg = config_from_values(self.config)
+        cfg = config_from_values(migrated(self.config))
         # Files of release 0.2 and before may hold a path of the machine that trained them.
         if not Path(cfg.MODEL.ENCODER.FILE).is_file():
             cfg.MODEL.ENCODER.FILE = ""

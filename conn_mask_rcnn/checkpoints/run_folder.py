@@ -91,12 +91,16 @@ class RunFolder:
         """Record files or folders that the run is about to write."""
         self._own.claim(map(self._name, paths))
 
-    def write_config(self, text: str) -> None:
-        """A file that has these values stays as it is, with its comments."""
-        if not self._has_config(text):
-            self._own.write({self.config.name: text})
+    def start(self, config: str, *, clear: bool) -> None:
+        """Write the run's config, unless the file has these values already, maybe with comments."""
+        if not self._has_config(config):
+            self._own.write({self.config.name: config})
+        if clear:  # only now, so that a mistake in the config costs no earlier run
+            self._clear()
+        # Left from a shorter schedule, it would pass for this one's if the run broke off.
+        self.results.unlink(missing_ok=True)
 
-    def clear(self) -> None:
+    def _clear(self) -> None:
         """Remove what an earlier run wrote. The pointer goes first, so it never dangles."""
         for path in sorted(self._own.paths(), key=lambda path: path != self._pointer):
             if path.is_dir():
@@ -112,7 +116,7 @@ class RunFolder:
         self._clear_predictions(folder)
 
     def holds(self, weights: Path) -> bool:
-        """Whether `clear` could remove this file."""
+        """Whether starting anew could remove this file."""
         return weights.resolve() in map(Path.resolve, self._find("model_*.safetensors"))
 
     def mark_last(self, checkpoint: Path) -> None:
@@ -164,3 +168,12 @@ class RunFolder:
 
     def _find(self, *patterns: str) -> list[Path]:
         return sorted(path for pattern in patterns for path in self.path.glob(pattern))
+
+
+def config_beside(checkpoint: Path) -> Path:
+    """The config of a file that carries none. Detectron2's `default_setup` writes it there."""
+    if not (config := RunFolder(checkpoint.parent).config).is_file():
+        raise UserError(
+            f"{checkpoint} carries no config, and {config} is absent: give --config-file"
+        )
+    return config

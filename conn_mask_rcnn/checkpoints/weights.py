@@ -13,8 +13,7 @@ from torch import Tensor, nn
 
 from conn_mask_rcnn.checkpoints.header import Header, read_header
 from conn_mask_rcnn.checkpoints.limits import check_size
-from conn_mask_rcnn.config import config_to_values, merge_overrides
-from conn_mask_rcnn.config.defaults import NETWORKS
+from conn_mask_rcnn.config import config_to_values, kind_of, merge_overrides
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.networks.build import Network, build_network
@@ -28,7 +27,7 @@ _OPTIMIZER_PREFIX = "optimizer/"
 def has_frozen_encoder(cfg: CfgNode) -> bool:
     """Whether training leaves the pretrained weights as they are, and a file leaves them out."""
     encoder = cfg.MODEL.ENCODER
-    return cfg.MODEL.META_ARCHITECTURE in NETWORKS and encoder.LORA_RANK > 0 and encoder.PRETRAINED
+    return kind_of(cfg).is_network and encoder.LORA_RANK > 0 and encoder.PRETRAINED
 
 
 def encoder_fingerprint(cfg: CfgNode) -> str:
@@ -38,8 +37,11 @@ def encoder_fingerprint(cfg: CfgNode) -> str:
 
 def stored_state(module: nn.Module, *, whole: bool) -> dict[str, Tensor]:
     """The module's state. Unless `whole`, without its frozen parameters."""
-    frozen = {name for name, parameter in module.named_parameters() if not parameter.requires_grad}
-    return {name: t for name, t in module.state_dict().items() if whole or name not in frozen}
+    return {
+        name: tensor.detach()
+        for name, tensor in module.state_dict(keep_vars=True).items()
+        if whole or tensor.requires_grad or not isinstance(tensor, nn.Parameter)
+    }
 
 
 def write_weights(
@@ -155,7 +157,12 @@ def load_network(path: Path, cfg: CfgNode) -> Network:
     return network.eval().requires_grad_(False)
 
 
-def shrink_weights(source: Path, target: Path, overrides: Sequence[str] = (), blend: tuple[Path, float] | None = None) -> None:
+def shrink_weights(
+    source: Path,
+    target: Path,
+    overrides: Sequence[str] = (),
+    blend: tuple[Path, float] | None = None,
+) -> None:
     """Copy a weights file in float16 and without a trainer's state, as the zoo's are stored.
 
     Args:
@@ -169,7 +176,9 @@ def shrink_weights(source: Path, target: Path, overrides: Sequence[str] = (), bl
     state = read_state(source)
     if blend:
         start, share = read_state(blend[0]), blend[1]
-        state |= {n: start[n].float().lerp(t, share) for n, t in state.items() if t.is_floating_point()}
+        state |= {
+            n: start[n].float().lerp(t, share) for n, t in state.items() if t.is_floating_point()
+        }
     largest = torch.finfo(torch.float16).max
     state = {
         name: t.half() if t.is_floating_point() and t.dim() > 1 and t.abs().max() < largest else t

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.registries import import_extension
 
 COMMANDS = {
     "predict": "find the salient objects in photos",
@@ -56,6 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for message in _LIBRARY_NOISE:
         warnings.filterwarnings("ignore", message)
     try:
+        for module in getattr(args, "imports", ()):
+            import_extension(module)
         return int(command.run(args))
     except (UserError, OSError) as error:
         message = str(error)

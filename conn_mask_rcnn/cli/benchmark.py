@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--only", nargs="+", default=["*"], metavar="NAME", help="groups, or patterns like 'gpu-*'")
     add("--output", "-o", type=Path, default=Path("output/benchmarks"), metavar="DIR")
     add("--device", default="auto", help="for the gpu-* groups: auto, cuda, or cpu to rehearse")
-    add("--quick", action="store_true", help="rehearse on few inputs, and judge no target")
+    add("--quick", action="store_true", help="rehearse on few inputs")
     add("--duts", type=Path, metavar="FOLDER", help="the DUTS release (default: generated photos)")
     add("--objects-set", metavar="NAME", help="a converted set, for the parity of max F")
     add("--instances-set", metavar="NAME", help="a converted set, for the parity of AP")

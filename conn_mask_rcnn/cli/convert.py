@@ -22,7 +22,7 @@ _SHEET_MARK = "A contact sheet by connnet convert"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(loose_names=False, crowds_as_objects=False)
+    parser.set_defaults(loose_names=False, crowds_as_objects=False, one_class=False)
     sources = parser.add_subparsers(dest="source", required=True, metavar="SOURCE")
     for kind, summary in (
         ("binary", "your own photos, with masks of what is salient"),
@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         source.add_argument(
             "--crowds-as-objects", action="store_true", help="take each crowd as one object"
         )
+        source.add_argument("--one-class", action="store_true", help="call every object salient")
     summary = "your own photos, labelled by a model"
     predicted = sources.add_parser("predictions", help=summary, description=summary)
     predicted.add_argument(
@@ -123,6 +124,7 @@ def _convert(args: argparse.Namespace) -> Conversion:
         args.labels_as_stored,
         args.loose_names,
         args.crowds_as_objects,
+        args.one_class,
     )
     if args.source == "coco":
         return convert.convert_coco(args.json, args.images, options)

@@ -25,9 +25,12 @@ def run(args: argparse.Namespace) -> int:
     if args.output.suffix != ".onnx":
         raise UserError(f"{args.output}: the output's name must end in .onnx")
     check_replaceable(args.output, "--output", PRODUCER.encode())
-    model = Model.find(args.model, backbone=args.backbone)
-    if model.needs_detectron2:
-        raise UserError(f"{model.weights} is an R-CNN. Only ConnNet and ConnInstanceNet export")
+    model = Model.find(args.model, backbone=args.backbone, config_file=args.config_file)
+    if not model.kind.is_network:
+        raise UserError(
+            f"{args.model} is an R-CNN, or of a class that needs --import. "
+            "Only ConnNet and ConnInstanceNet export"
+        )
     thresholds = model.thresholds(args.mask_threshold, args.score_threshold)
     export_onnx(model.build_pipeline(), args.output, thresholds, int8=args.int8)
     print(f"Wrote {args.output}")

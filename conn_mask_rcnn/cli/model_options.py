@@ -1,4 +1,4 @@
-"""The options that `predict` and `export` share."""
+"""The options that the commands which build a model share."""
 
 import argparse
 
@@ -27,4 +27,21 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--backbone", metavar="FILE", help="a local copy of the backbone, in place of the hub's"
+    )
+    parser.add_argument(
+        "--config-file",
+        metavar="FILE",
+        help="for a .pth file of Detectron2's trainer (default: the config.yaml beside it)",
+    )
+    add_import_option(parser)
+
+
+def add_import_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file that registers your own parts, datasets and keys",
     )

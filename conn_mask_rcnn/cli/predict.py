@@ -57,8 +57,9 @@ def run(args: argparse.Namespace) -> int:
         tta=args.tta,
         backbone=args.backbone,
         eager=args.eager,
+        config_file=args.config_file,
     )
-    kinds = args.save or ["map", "mask"] + ["instances"] * predictor.model.finds_instances
+    kinds = args.save or ["map", "mask"] + ["instances"] * predictor.model.kind.finds_instances
     if args.background and "cutout" not in kinds:
         kinds.append("cutout")
     job = PredictionJob(predictor, args.output, kinds, args.background, args.overwrite)

@@ -1,8 +1,10 @@
 """`connnet train`, which tools/train_net.py runs too."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
+from conn_mask_rcnn.cli.model_options import add_import_option
 from conn_mask_rcnn.errors import UserError
 
 
@@ -21,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--num-machines", type=int, default=1)
     parser.add_argument("--machine-rank", type=int, default=0)
     parser.add_argument("--dist-url", default="auto", help="tcp://HOST:PORT of machine 0")
+    add_import_option(parser)
     parser.add_argument("opts", nargs="*", metavar="KEY VALUE", help="config overrides")
 
 
@@ -44,9 +47,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _read_config(config_file: str | None, overrides: list[str], *, resume: bool) -> Any:
     from conn_mask_rcnn.checkpoints.header import read_header
-    from conn_mask_rcnn.checkpoints.run_folder import RunFolder
-    from conn_mask_rcnn.checkpoints.zoo import find_weights
-    from conn_mask_rcnn.config import merge_overrides
+    from conn_mask_rcnn.checkpoints.run_folder import RunFolder, config_beside
+    from conn_mask_rcnn.checkpoints.zoo import find_weights, is_foreign
     from conn_mask_rcnn.plugin.configuration import load_config, restore_config
 
     given = dict(zip(overrides[::2], overrides[1::2], strict=False))
@@ -57,6 +59,9 @@ def _read_config(config_file: str | None, overrides: list[str], *, resume: bool)
     weights = given.get("MODEL.WEIGHTS")
     if not weights:
         raise UserError("give --config-file, or MODEL.WEIGHTS to use the config inside it")
-    cfg = restore_config(read_header(find_weights(weights)))
-    merge_overrides(cfg, overrides)
-    return cfg
+    if is_foreign(weights):
+        # A config that came with a checkpoint cannot vouch for it.
+        return load_config(
+            config_beside(Path(weights)), ["MODEL.ALLOW_PICKLE", "False", *overrides]
+        )
+    return restore_config(read_header(find_weights(weights)), overrides)

@@ -8,9 +8,6 @@ from typing import Any
 
 from fvcore.common.config import CfgNode
 
-# The meta-architectures that need no Detectron2.
-NETWORKS = ("ConnNet", "ConnInstanceNet")
-
 DEFAULTS: dict[str, Any] = {
     "MODEL": {
         "CONNECTIVITY": {
@@ -22,6 +19,8 @@ DEFAULTS: dict[str, Any] = {
             "IOU_WEIGHT": 0.0,
             # Extra cross-entropy weight near outlines.
             "EDGE_WEIGHT": 0.0,
+            # Further terms, as pairs of a name in LOSS_REGISTRY and a weight.
+            "EXTRA_LOSSES": (),
         },
         "ENCODER": {
             # A timm model, with the tag of its weights on the Hugging Face hub.
@@ -41,7 +40,8 @@ DEFAULTS: dict[str, Any] = {
             "LORA_RANK": 0,
         },
         "CONNNET": {
-            # "fpn", "blitznet", "deeplab", "fcn8" or "detail" (for vision transformers).
+            # "fpn", "blitznet", "deeplab", "fcn8", "detail" (for vision transformers), or your
+            # own in DECODER_REGISTRY.
             "DECODER": "fpn",
             # Channels in the decoder's widest layers.
             "DIM": 256,
@@ -59,8 +59,7 @@ DEFAULTS: dict[str, Any] = {
             # The head's width, and its rounds of grouping or its blocks of attention.
             "DIM": 192,
             "DEPTH": 2,
-            # The predictor's default: instances that score less are left out. ConnInstanceNet's
-            # saliency map is empty where none is left.
+            # Instances that score less are left out, in scoring and by default in prediction.
             "SCORE_THRESHOLD": 0.3,
         },
         # Run a transformer's linear layers in 8-bit integers when predicting on a CPU.
@@ -81,6 +80,8 @@ DEFAULTS: dict[str, Any] = {
         "MIN_COMPONENT_AREA": 0.002,
     },
     "DATALOADER": {
+        # Augment whole batches on the device, as INPUT.AUGMENT says. False: Detectron2's loader.
+        "BATCHED": False,
         # Decoded images stay on the device if they fit in this share of its free memory.
         "CACHE_SHARE": 0.4,
     },
@@ -103,6 +104,8 @@ DEFAULTS: dict[str, Any] = {
             # collage of up to 25 objects of the batch.
             "CLOSE": 0.0,
             "COLLAGE": 0.0,
+            # Names in AUGMENTATION_REGISTRY, applied after the above.
+            "EXTRA": (),
         },
     },
     "SOLVER": {
@@ -120,21 +123,26 @@ DEFAULTS: dict[str, Any] = {
         "STOP_ITER": 0,
         # Run a fixed-canvas model through torch.compile on a GPU. It pays on long schedules.
         "COMPILE": False,
+        # On one GPU, replay the step of a ConnNet or ConnInstanceNet as a CUDA graph.
+        "CUDA_GRAPH": True,
+        # Mixed precision, on a GPU or CPU that has bfloat16. Detectron2's AMP needs a GPU.
+        "BFLOAT16": False,
+        # Above 0, the limit on the norm of all gradients together. CLIP_GRADIENTS clips each alone.
+        "MAX_GRAD_NORM": 0.0,
+        # Names in HOOK_REGISTRY, which run after each step, before validation.
+        "HOOKS": (),
     },
     "TEST": {
         # The validation score that chooses model_best. "" takes max_f, or map_r_50 for instances.
         "SELECT_BY": "",
         # Keep each test set's maps and instances in OUTPUT_DIR/inference, for `connnet report`.
         "SAVE_PREDICTIONS": True,
+        # Let the colours of a large photo sharpen the outlines. False resizes plainly.
+        "REFINE_EDGES": True,
         # ConnNet's test-time augmentation, switched on by Detectron2's TEST.AUG.ENABLED.
         "AUG": {"SCALES": (0.5, 0.75, 1.0, 1.25, 1.5)},
     },
 }
-
-
-def has_classes(cfg: CfgNode) -> bool:
-    """Whether the model tells classes apart. To the others, every object is just salient."""
-    return cfg.MODEL.META_ARCHITECTURE not in NETWORKS and cfg.MODEL.ROI_HEADS.NUM_CLASSES > 1
 
 
 def add_connectivity_config(cfg: CfgNode) -> None:

@@ -1,21 +1,21 @@
 """Reading YAML configs and overrides, without running code and with errors that name the cause."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
-from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from fvcore.common.config import CfgNode
 
 from conn_mask_rcnn.config.defaults import add_connectivity_config
+from conn_mask_rcnn.config.values import flatten, is_full_dump, migrated, predates_true_keys
 from conn_mask_rcnn.documents import read_checked_yaml
 from conn_mask_rcnn.errors import UserError
 
 _SHIPPED = Path(str(files("conn_mask_rcnn.configs")))
+_MAX_HEIRS = 16
 _TYPE_HINT = """. Write a list of one name as "('name',)" with its comma, and a float as 1.0"""
 
 
@@ -27,8 +27,7 @@ def list_configs() -> list[str]:
 
 def get_config_file(name: str | Path) -> Path:
     """The file `name`, or else the shipped config of that name."""
-    shipped = str(name).removeprefix("configs/").removesuffix(".yaml")
-    for path in (Path(name), _SHIPPED / f"{shipped}.yaml"):
+    for path in (Path(name), _shipped_path(name)):
         if path.is_file():
             return path
     raise UserError(f"{name}: no such config. The shipped ones are {', '.join(list_configs())}")
@@ -36,30 +35,39 @@ def get_config_file(name: str | Path) -> Path:
 
 def get_config(name: str | Path) -> CfgNode:
     """A config file's values over the project's defaults. Detectron2's defaults are not in it."""
-    return config_from_values(_read_values(get_config_file(name)))
+    return config_from_values(*(migrated(values) for _, values in _layers(get_config_file(name))))
 
 
-def config_from_values(values: dict[str, Any]) -> CfgNode:
+def config_from_values(*layers: dict[str, Any]) -> CfgNode:
     """A config of these nested values, with the project's defaults for keys that they lack."""
     cfg = CfgNode()
     add_connectivity_config(cfg)
-    cfg.set_new_allowed(True)
-    cfg.merge_from_other_cfg(CfgNode(values))
+    for values in layers:
+        cfg.set_new_allowed(True)
+        cfg.merge_from_other_cfg(CfgNode(values))
     cfg.set_new_allowed(False)
     return cfg
 
 
-def config_to_values(cfg: CfgNode) -> dict[str, Any]:
-    """The nested values as a weights file gives them back: plain dicts, and lists for tuples."""
-    return json.loads(json.dumps(cfg))
+class Merged(NamedTuple):
+    users_keys: set[str]  # those that files other than the shipped ones set
+    is_migrated: bool  # it is a dump of an earlier release
 
 
-def merge_file(cfg: CfgNode, name: str | Path) -> None:
+def merge_file(cfg: CfgNode, name: str | Path) -> Merged:
     """Merge a config file, and the files that it inherits from, into `cfg`."""
-    path = get_config_file(name)
-    values = _read_values(path)
-    with _blaming(str(path)):
-        cfg.merge_from_other_cfg(type(cfg)(values))
+    merged = Merged(set(), is_migrated=False)
+    for path, values in _layers(get_config_file(name)):
+        with _blaming(str(path)):
+            # A dump may be of another version of Detectron2, which has other keys.
+            cfg.set_new_allowed(is_full_dump(values))
+            cfg.merge_from_other_cfg(type(cfg)(migrated(values)))
+            cfg.set_new_allowed(False)
+        if predates_true_keys(values):
+            merged = merged._replace(is_migrated=True)
+        elif not path.resolve().is_relative_to(_SHIPPED.resolve()):
+            merged.users_keys.update(flatten(values))
+    return merged
 
 
 def merge_overrides(cfg: CfgNode, overrides: Sequence[str]) -> None:
@@ -68,18 +76,33 @@ def merge_overrides(cfg: CfgNode, overrides: Sequence[str]) -> None:
         cfg.merge_from_list(list(overrides))
 
 
-class _LocalYaml(CfgNode):
-    @classmethod
-    def _open_cfg(cls, filename: str) -> BytesIO:
-        # Given bytes, PyYAML reads a byte order mark itself, whatever the locale.
-        Path(filename).stat()  # a missing one is blamed on the file that inherits from it
-        content = read_checked_yaml(Path(filename))
-        with _blaming(filename):
-            document = yaml.compose(content, Loader=yaml.SafeLoader)
-            if not isinstance(document, yaml.MappingNode):
-                raise ValueError("it holds no KEY: VALUE lines")
-            _check_entries(document)
-        return BytesIO(content)
+def _layers(path: Path, heirs: tuple[Path, ...] = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The values of each file that `path` inherits from, and then its own.
+
+    A _BASE_ that does not lie beside its file may be the name of a shipped config.
+    """
+    if path.resolve() in heirs or len(heirs) > _MAX_HEIRS:
+        raise UserError(f"{path}: its _BASE_ files inherit from each other")
+    content = read_checked_yaml(path)  # given bytes, PyYAML reads a byte order mark itself
+    with _blaming(str(path)):
+        document = yaml.compose(content, Loader=yaml.SafeLoader)
+        if not isinstance(document, yaml.MappingNode):
+            raise ValueError("it holds no KEY: VALUE lines")
+        _check_entries(document)
+        values = yaml.safe_load(content)
+    bases = values.pop("_BASE_", [])
+    for base in map(str, bases if isinstance(bases, list) else [bases]):
+        places = path.parent / Path(base).expanduser(), _shipped_path(base)
+        if (found := next(filter(Path.is_file, places), None)) is None:
+            raise UserError(
+                f"{path}: its _BASE_, {base}, is neither beside it nor a shipped config"
+            )
+        yield from _layers(found, (*heirs, path.resolve()))
+    yield path, values
+
+
+def _shipped_path(name: str | Path) -> Path:
+    return _SHIPPED / f"{str(name).removeprefix('configs/').removesuffix('.yaml')}.yaml"
 
 
 def _check_entries(mapping: yaml.MappingNode) -> None:
@@ -96,19 +119,10 @@ def _check_entries(mapping: yaml.MappingNode) -> None:
             _check_entries(value)
 
 
-def _read_values(path: Path) -> dict[str, Any]:
-    with _blaming(str(path)):
-        return _LocalYaml.load_yaml_with_base(str(path), allow_unsafe=False)
-
-
 @contextmanager
 def _blaming(source: str) -> Iterator[None]:
     try:
         yield
-    except UserError:
-        raise  # it names one of the files that `source` inherits from
-    except RecursionError:
-        raise UserError(f"{source}: its _BASE_ files inherit from each other") from None
-    except (yaml.YAMLError, AssertionError, KeyError, ValueError, OSError) as error:
+    except (yaml.YAMLError, AssertionError, KeyError, ValueError, TypeError) as error:
         hint = _TYPE_HINT if "Type mismatch" in str(error) else ""
         raise UserError(f"{source}: {error}{hint}") from error

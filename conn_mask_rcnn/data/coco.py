@@ -162,7 +162,7 @@ def whole_number(entry: dict[str, Any], key: str) -> int:
 
 
 @contextmanager
-def describing(path: Path, entry: str) -> Iterator[None]:
+def describing(path: Path | str, entry: str) -> Iterator[None]:
     """Report a malformed JSON entry by its file and place."""
     try:
         yield

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from conn_mask_rcnn.data.box_masks import BoxMasker
 from conn_mask_rcnn.data.boxes import read_boxes
+from conn_mask_rcnn.data.classes import renumbered
 from conn_mask_rcnn.data.coco import (
     IMAGE_LIST,
     RESULT_LIST,
@@ -38,6 +39,7 @@ class Options:
         into: The one split that takes every image.
         labels_as_stored, loose_names: See `Labeller`.
         crowds_as_objects: Take each crowd of a COCO file as one object.
+        one_class: Call every object "salient".
     """
 
     fractions: Sequence[float] | None = None
@@ -46,6 +48,7 @@ class Options:
     labels_as_stored: bool = False
     loose_names: bool = False
     crowds_as_objects: bool = False
+    one_class: bool = False
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.fractions, self.lists, self.into))) > 1:
@@ -73,7 +76,9 @@ def convert_folders(kind: Kind, images: Path, masks: Path, options: Options) -> 
 def convert_coco(path: Path, images: Path, options: Options) -> Conversion:
     labeller = options.labeller()
     coco = settle_crowds(read_coco(path), path, as_objects=options.crowds_as_objects)
-    return _divide(labeller.from_coco(coco, path, images), options, labeller)
+    return _divide(
+        _with_classes(labeller.from_coco(coco, path, images), options), options, labeller
+    )
 
 
 def convert_boxes(
@@ -92,6 +97,7 @@ def convert_boxes(
     # Divided first, so that the model spends no time on photos that no list names.
     conversion = _divide(labeller.from_coco(coco, labels, images), options, labeller)
     splits = {key: masker(split, key) for key, split in conversion.splits.items()}
+    splits = {key: _with_classes(split, options) for key, split in splits.items()}
     unlabelled = len(images_by_name(images)) - len(coco.records)
     counts = masker.tally | Counter({"photos left out, as they have no labels": unlabelled})
     notes = [f"{what}: {count:,}" for what, count in counts.items()]
@@ -147,6 +153,12 @@ def convert_release(layout: Layout, source: Path, options: Options) -> Conversio
     if missing:
         conversion.notes.append(f"official split lists not found: {', '.join(missing)}")
     return conversion
+
+
+def _with_classes(split: Split, options: Options) -> Split:
+    if not options.one_class:
+        return split
+    return replace(split, categories=SALIENT_CATEGORIES, records=renumbered(split.records))
 
 
 def _divide(

@@ -38,7 +38,7 @@ def load_dataset(name: str) -> Dataset:
         raise UserError(_explain_missing(whole_name))
     path = split_path(*whole_name.rsplit("_", 1))
     split = read_split(path)
-    records = _select_fold(split.records, fold, name) if has_fold else split.records
+    records = select_fold(split.records, fold, name) if has_fold else split.records
     files = [split.image_root / record["file_name"] for record in records]
     refuse_if_any(
         [file for file in files if not file.is_file()],
@@ -59,7 +59,7 @@ def list_datasets() -> list[str]:
     return sorted(f"{file.parent.name}_{file.stem}" for file in files if file.stem in SPLITS)
 
 
-def _select_fold(records: list[Record], fold: str, name: str) -> list[Record]:
+def select_fold(records: list[Record], fold: str, name: str) -> list[Record]:
     match = _FOLD.fullmatch(fold)
     if match is None:
         raise UserError(f"dataset {name}: a fold is written like @1of5 or @not1of5")

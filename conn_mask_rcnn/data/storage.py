@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -19,6 +20,8 @@ from conn_mask_rcnn.files import atomic_path
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "all")
+_ROOT_VARIABLE = "DETECTRON2_DATASETS"
+_IMAGES_KEY = b', "images": ['
 _MODEL_KEY = "model_labelled_by"
 
 
@@ -37,7 +40,18 @@ class Split:
 
 
 def datasets_root() -> Path:
-    return Path(os.environ.get("DETECTRON2_DATASETS") or "datasets").expanduser()
+    return Path(os.environ.get(_ROOT_VARIABLE) or "datasets").expanduser()
+
+
+@contextmanager
+def datasets_under(root: Path) -> Iterator[None]:
+    """Within the block, datasets are kept apart from the user's own, also in child processes."""
+    before = os.environ.get(_ROOT_VARIABLE, "")
+    os.environ[_ROOT_VARIABLE] = str(root)
+    try:
+        yield
+    finally:
+        os.environ[_ROOT_VARIABLE] = before
 
 
 def split_path(name: str, split: str) -> Path:
@@ -64,6 +78,18 @@ def read_split(path: Path) -> Split:
     return Split(
         info["kind"], image_root, coco.categories, coco.records, str(info.get(_MODEL_KEY, ""))
     )
+
+
+def read_categories(path: Path) -> dict[int, str]:
+    """Quickly, from the start of a stored file, where they come before the images."""
+    head = b""
+    with path.open("rb") as file:
+        while _IMAGES_KEY not in head and (chunk := file.read(1 << 16)):
+            head += chunk
+    with suppress(ValueError, KeyError, TypeError):
+        entries = json.loads(head.partition(_IMAGES_KEY)[0] + b"}")["categories"]
+        return dict(sorted((entry["id"], entry["name"]) for entry in entries))
+    return read_split(path).categories
 
 
 def save_dataset(name: str, splits: dict[str, Split]) -> list[Path]:

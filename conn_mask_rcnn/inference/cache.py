@@ -12,6 +12,7 @@ from platformdirs import user_cache_path
 
 from conn_mask_rcnn.errors import printable
 from conn_mask_rcnn.files import PARTIAL_SUFFIX, write_atomically
+from conn_mask_rcnn.registries import network_sources
 
 KEPT_EXPORTS = 8
 
@@ -30,7 +31,8 @@ def cached_export(name: str, recipe: str, export: Callable[[], bytes]) -> Path |
     A change to `recipe`, or to the code of the networks, makes it anew.
     """
     digest = hashlib.sha256(recipe.encode())
-    for source in sorted(path for pattern in _GRAPH_SOURCES for path in _PACKAGE.glob(pattern)):
+    own = (path for pattern in _GRAPH_SOURCES for path in _PACKAGE.glob(pattern))
+    for source in sorted({*own, *filter(Path.is_file, network_sources)}):
         digest.update(source.read_bytes())
     folder, key = user_cache_path("conn_mask_rcnn"), digest.hexdigest()[:20]
     for path in folder.glob(f"{key}-*.onnx"):

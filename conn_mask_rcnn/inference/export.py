@@ -16,9 +16,7 @@ from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.inference.prediction import Maps
 from conn_mask_rcnn.inference.quantization import quantize_blocks
 from conn_mask_rcnn.networks.folding import fold_constants
-from conn_mask_rcnn.networks.object_net import ObjectNet
-from conn_mask_rcnn.networks.pipeline import Pipeline
-from conn_mask_rcnn.networks.regions import mask_boxes
+from conn_mask_rcnn.networks.pipeline import Pipeline, split_owners
 
 PRODUCER = "conn_mask_rcnn"
 
@@ -28,13 +26,12 @@ class _MapsGraph(nn.Module):
         super().__init__()
         fold_constants(pipeline.network)
         self.pipeline = pipeline
-        self.finds_instances = not isinstance(pipeline.network, ObjectNet)
 
     def forward(self, image: Tensor, thresholds: Tensor) -> tuple[Tensor, ...]:
         """uint8 (H, W, 3) RGB and the (2,) mask and score thresholds, to the fields of `Maps`."""
         photos = image.permute(2, 0, 1).unsqueeze(0).float()
-        sketch = self.pipeline.sketch(self.pipeline.shrink(photos), thresholds[1])
-        return tuple(field[0] for field in self.pipeline.enlarge(sketch, photos, thresholds[0]))
+        coarse = self.pipeline.predict(self.pipeline.shrink(photos), thresholds[1])
+        return tuple(field[0] for field in self.pipeline.enlarge(coarse, photos, thresholds[0]))
 
 
 class _PredictionGraph(nn.Module):
@@ -52,10 +49,8 @@ class _PredictionGraph(nn.Module):
         if not instances:
             return maps
         owners, scores = instances
-        masks = owners.long() == torch.arange(1, scores.shape[0] + 1).view(-1, 1, 1)
-        boxes = mask_boxes(masks)
-        found = (boxes[:, 2] > 0).nonzero().squeeze(1)
-        return *maps, *(field.index_select(0, found) for field in (masks, scores, boxes))
+        masks, boxes, found = split_owners(owners, scores.shape[0])
+        return *maps, masks, scores.index_select(0, found), boxes
 
 
 class _OnnxAttention(nn.Module):
@@ -93,10 +88,9 @@ def export_onnx(
         int8: quantise the linear layers of the transformer blocks.
     """
     maps, names = _MapsGraph(pipeline), ["saliency", "mask", "masks", "scores", "boxes"]
-    outputs = names if maps.finds_instances else names[:2]
     # This file is for any runtime and processor, so it has an older opset and safe weights.
     graph = _PredictionGraph(maps, thresholds)
-    write_atomically(path, _export(graph, {}, outputs, opset=20, weight_bits=7 if int8 else 32))
+    write_atomically(path, _export(graph, {}, names, opset=20, weight_bits=7 if int8 else 32))
 
 
 def export_for_predictor(pipeline: Pipeline, *, weight_bits: int) -> bytes:
@@ -108,8 +102,9 @@ def export_for_predictor(pipeline: Pipeline, *, weight_bits: int) -> bytes:
     for module in list(maps.modules()):
         if type(module) is Block and _OnnxAttention.can_replace(module.attn):
             module.attn = _OnnxAttention(module.attn)
-    outputs = Maps._fields[:3] if maps.finds_instances else Maps._fields[:1]
-    return _export(maps, {"thresholds": torch.zeros(2)}, outputs, opset=23, weight_bits=weight_bits)
+    return _export(
+        maps, {"thresholds": torch.zeros(2)}, Maps._fields, opset=23, weight_bits=weight_bits
+    )
 
 
 def _export(
@@ -120,7 +115,10 @@ def _export(
     opset: int,
     weight_bits: int,
 ) -> bytes:
+    """Of the names in `outputs`, as many are used as the graph has outputs."""
     inputs = {"image": torch.zeros(300, 400, 3, dtype=torch.uint8)} | settings
+    with torch.no_grad():
+        outputs = outputs[: len(graph.eval()(*inputs.values()))]
     with _quietly():
         program = torch.onnx.export(
             graph.eval(),

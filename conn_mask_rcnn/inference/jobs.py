@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from conn_mask_rcnn.config.kinds import max_instances
 from conn_mask_rcnn.data.images import Photo
 from conn_mask_rcnn.data.ledger import INSTANCES, PICTURE_KINDS, Entry, Ledger, Result
 from conn_mask_rcnn.data.listing import naming
@@ -81,7 +82,7 @@ class PredictionJob:
             model = predictor.model.label
             if kind != "map":
                 model += f", mask threshold {predictor.mask_threshold}"
-            if kind in ("overlay", INSTANCES) and predictor.model.finds_instances:
+            if kind in ("overlay", INSTANCES) and predictor.model.kind.finds_instances:
                 model += f", score threshold {predictor.score_threshold}"
             background = self.background if kind == "cutout" else None
             recipe = f"{model} {predictor.eager} {background} {version('conn_mask_rcnn')}"
@@ -99,7 +100,7 @@ class PredictionJob:
 
     def _process(self, tasks: list[Task], folder: OutputFolder, summary: Summary) -> None:
         """One batch is written while the model works on the next."""
-        waiting = iter(tasks)
+        waiting, slots = iter(tasks), max_instances(self.predictor.model.cfg)
         writing: list[tuple[Task, Future[_Saved]]] = []
         paged: list[Path] = []
         crowded: list[Path] = []
@@ -120,7 +121,7 @@ class PredictionJob:
                 raise outcome
             photo, found = outcome
             paged.extend([task.source] * photo.has_more_frames)
-            is_full = found.scores is not None and len(found.scores) >= self.predictor.model.slots
+            is_full = found.scores is not None and len(found.scores) >= slots
             crowded.extend([task.source] * is_full)
             return self._save(task, folder, photo, found)
 
@@ -138,14 +139,14 @@ class PredictionJob:
                     finish_writing()
             finish_writing()
         summary.notes += naming("only the first page or frame was read of", sorted(paged))
-        limit = f"the model finds at most {self.predictor.model.slots} instances, and so many in"
+        limit = f"more objects than the model's limit of {slots} may be in"
         summary.notes += naming(limit, sorted(crowded))
 
     def _save(self, task: Task, folder: OutputFolder, photo: Photo, found: Prediction) -> _Saved:
         results = {}
         for kind in task.kinds:
             if kind == INSTANCES:
-                about = {"has_classes": self.predictor.model.has_classes}
+                about = {"has_classes": self.predictor.model.kind.has_classes}
                 content = json.dumps([about, self._coco_results(photo, found)])
             else:
                 content = self._save_picture(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from fvcore.common.config import CfgNode
 
 from conn_mask_rcnn.checkpoints.header import read_header
-from conn_mask_rcnn.checkpoints.zoo import find_weights
-from conn_mask_rcnn.config.defaults import NETWORKS, has_classes
+from conn_mask_rcnn.checkpoints.zoo import find_weights, is_foreign
+from conn_mask_rcnn.config.kinds import Kind, kind_of
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.pretrained import pretrained_file
 from conn_mask_rcnn.ownership import digest_of
@@ -25,12 +25,25 @@ class Model:
 
     @classmethod
     def find(
-        cls, name_or_file: str | Path, *, tta: bool = False, backbone: str | Path | None = None
+        cls,
+        name_or_file: str | Path,
+        *,
+        tta: bool = False,
+        backbone: str | Path | None = None,
+        config_file: str | Path | None = None,
     ) -> "Model":
+        """`config_file` is for a checkpoint of Detectron2's own trainer."""
         weights = find_weights(name_or_file)
+        if is_foreign(weights):
+            from conn_mask_rcnn.plugin.checkpoint_import import import_checkpoint
+
+            weights = import_checkpoint(weights, config_file, backbone)
+        elif config_file:
+            raise UserError(f"{weights} carries its own config: leave out --config-file")
         header = read_header(weights)
         cfg = header.cfg()
         cfg.TEST.AUG.ENABLED = tta
+        cfg.MODEL.CONNECTIVITY.EXTRA_LOSSES = ()  # so that their module need not be imported
         if backbone:
             cfg.MODEL.ENCODER.FILE = str(backbone)
             if header.encoder_fingerprint:  # now, as a cached export would never open it
@@ -47,29 +60,13 @@ class Model:
         return f"{self.weights.stem} ({self.digest[:8]})" + " with TTA" * self.cfg.TEST.AUG.ENABLED
 
     @property
-    def finds_instances(self) -> bool:
-        return self.cfg.MODEL.META_ARCHITECTURE != "ConnNet"
-
-    @property
-    def has_canvas(self) -> bool:
-        """Whether its shapes are static."""
-        return bool(self.cfg.MODEL.CONNNET.CANVAS) and not self.needs_detectron2
-
-    @property
-    def slots(self) -> int:
-        """The most instances that it finds in a photo."""
-        if self.needs_detectron2:
-            return min(self.cfg.TEST.DETECTIONS_PER_IMAGE, 254)
-        return int(self.cfg.MODEL.INSTANCES.REGIONS)
-
-    @property
-    def has_classes(self) -> bool:
-        return has_classes(self.cfg)
+    def kind(self) -> Kind:
+        return kind_of(self.cfg)
 
     @property
     def class_names(self) -> tuple[str, ...]:
         """A class whose name the file does not hold is called by its position."""
-        if not self.has_classes:
+        if not self.kind.has_classes:
             return ("salient",)
         names, count = self.cfg.DATASETS.CLASS_NAMES, self.cfg.MODEL.ROI_HEADS.NUM_CLASSES
         return (*names, *map(str, range(len(names), count)))
@@ -77,15 +74,11 @@ class Model:
     def coco_category(self, position: int) -> dict[str, int | str]:
         """What a COCO result says about a class. Its id is that of the training set."""
         names, ids = self.cfg.DATASETS.CLASS_NAMES, self.cfg.DATASETS.CLASS_IDS
-        if not self.has_classes:
+        if not self.kind.has_classes:
             return {"category_id": 1}
         if position < len(names):
             return {"category_id": ids[position], "category_name": names[position]}
         return {"category_id": position + 1, "category_position": position}
-
-    @property
-    def needs_detectron2(self) -> bool:
-        return self.cfg.MODEL.META_ARCHITECTURE not in NETWORKS
 
     def thresholds(self, mask: float, score: float | None) -> tuple[float, float]:
         """The two, checked, with the model's own score threshold in place of None."""
@@ -99,11 +92,11 @@ class Model:
         """The network with its pre- and post-processing, in PyTorch on the CPU."""
         from conn_mask_rcnn.checkpoints.weights import load_network
         from conn_mask_rcnn.networks.build import check_test_augmentation
-        from conn_mask_rcnn.networks.pipeline import Pipeline, Sizing
+        from conn_mask_rcnn.networks.pipeline import Pipeline
 
         check_test_augmentation(self.cfg)
-        if not self.needs_detectron2:
-            return Pipeline(load_network(self.weights, self.cfg), Sizing.from_config(self.cfg))
-        from conn_mask_rcnn.plugin.runtime import RCNNNetwork
+        if self.kind.is_standalone:
+            return Pipeline.from_config(self.cfg, load_network(self.weights, self.cfg))
+        from conn_mask_rcnn.plugin.runtime import load_pipeline
 
-        return Pipeline(RCNNNetwork(self.weights), Sizing.from_config(self.cfg))
+        return load_pipeline(self.weights, self.cfg)

@@ -57,6 +57,7 @@ class Predictor:
         tta: bool = False,
         backbone: str | Path | None = None,
         eager: bool = False,
+        config_file: str | Path | None = None,
     ) -> None:
         """
         Args:
@@ -67,8 +68,9 @@ class Predictor:
             tta: average a ConnNet's cubes over a flip and several scales.
             backbone: a local copy of the pretrained backbone, in place of the hub's.
             eager: run plain float32 PyTorch, which starts sooner and runs slower.
+            config_file: for a .pth file of Detectron2's trainer, if no config.yaml is beside it.
         """
-        self.model = Model.find(model, tta=tta, backbone=backbone)
+        self.model = Model.find(model, tta=tta, backbone=backbone, config_file=config_file)
         self.device = choose_device(str(device))
         self.mask_threshold, self.score_threshold = self.model.thresholds(
             mask_threshold, score_threshold
@@ -128,7 +130,7 @@ class Predictor:
 
     def _start_runtime(self) -> Runtime:
         model, cfg = self.model, self.model.cfg
-        if self.device != "cpu" or self.eager or cfg.TEST.AUG.ENABLED or not model.has_canvas:
+        if self.device != "cpu" or self.eager or cfg.TEST.AUG.ENABLED or not model.kind.has_canvas:
             from conn_mask_rcnn.inference.torch_runtime import TorchRuntime
 
             return TorchRuntime(model.build_pipeline(), self.device, eager=self.eager)

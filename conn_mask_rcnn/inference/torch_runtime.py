@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from conn_mask_rcnn.inference.prediction import Maps
 from conn_mask_rcnn.networks.folding import fold_constants
-from conn_mask_rcnn.networks.pipeline import Pipeline, Sketch
+from conn_mask_rcnn.networks.pipeline import CoarseMaps, Pipeline
 from conn_mask_rcnn.networks.replay import Replay
 
 
@@ -21,7 +22,7 @@ class TorchRuntime:
         self._device = torch.device(device)
         self._on_gpu = self._device.type == "cuda"
         self._pipeline = pipeline.to(self._device).eval()
-        self._replays: dict[int, Replay[Sketch]] = {}
+        self._replays: dict[int, Replay[CoarseMaps]] = {}
         self._is_replayed = self._on_gpu and pipeline.sizing.canvas and not eager
         if not eager:
             fold_constants(pipeline.network)
@@ -39,9 +40,9 @@ class TorchRuntime:
         large = [self._upload([photos[index] for index in group]) for group in groups.values()]
         small = [self._pipeline.shrink(stack) for stack in large]
         rows: dict[int, tuple[np.ndarray, ...]] = {}
-        sketches = self._sketch(small, small[0].new_full((), score_threshold))
-        for group, sketch, stack in zip(groups.values(), sketches, large, strict=True):
-            fields = self._pipeline.enlarge(sketch, stack, mask_threshold)
+        coarse_maps = self._predict(small, small[0].new_full((), score_threshold))
+        for group, coarse, stack in zip(groups.values(), coarse_maps, large, strict=True):
+            fields = self._pipeline.enlarge(coarse, stack, mask_threshold)
             arrays = [field.to("cpu", non_blocking=self._on_gpu).numpy() for field in fields]
             rows.update(zip(group, zip(*arrays, strict=True), strict=True))
         arrived = torch.cuda.current_stream(self._device).record_event() if self._on_gpu else None
@@ -55,22 +56,27 @@ class TorchRuntime:
         pixels = staged.to(self._device, non_blocking=self._on_gpu).permute(0, 3, 1, 2)
         return pixels.to(torch.float32, memory_format=torch.contiguous_format)
 
-    def _sketch(self, stacks: list[Tensor], score_threshold: Tensor) -> list[Sketch]:
+    def _predict(self, stacks: list[Tensor], score_threshold: Tensor) -> list[CoarseMaps]:
         if not self._is_replayed:
-            return [self._pipeline.sketch(stack, score_threshold) for stack in stacks]
+            return [self._pipeline.predict(stack, score_threshold) for stack in stacks]
         counts = [len(stack) for stack in stacks]
         # One graph for each power of two.
         spare = (1 << (sum(counts) - 1).bit_length()) - sum(counts)
         batch = torch.cat([*stacks, stacks[0][:1].expand(spare, -1, -1, -1)])
         if len(batch) not in self._replays:
-            self._replays[len(batch)] = Replay(self._pipeline.sketch, self._device, warmup_calls=1)
+            self._replays[len(batch)] = Replay(self._pipeline.predict, self._device, warmup_calls=1)
         whole = self._replays[len(batch)](batch, score_threshold)
-        if whole.claims is not None and whole.scores is not None:
+        if whole.instances is not None and whole.scores is not None:
             # Worth a wait for the count: enlarging all the slots would cost more than the network.
             count = max(1, int((whole.scores >= score_threshold).sum(1).max()))
-            whole = whole._replace(claims=whole.claims[:, :count], scores=whole.scores[:, :count])
-        fields = [field.split([*counts, spare])[:-1] for field in whole if field is not None]
-        return [Sketch(*stack) for stack in zip(*fields, strict=True)]
+            whole = whole._replace(
+                instances=whole.instances[:, :count], scores=whole.scores[:, :count]
+            )
+        ends = list(accumulate(counts, initial=0))
+        return [
+            CoarseMaps(*(field if field is None else field[start:end] for field in whole))  # type: ignore[arg-type]
+            for start, end in pairwise(ends)
+        ]
 
 
 def _wait_for(event: torch.cuda.Event | None, maps: Maps) -> Maps:

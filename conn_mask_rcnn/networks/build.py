@@ -2,14 +2,15 @@
 
 from fvcore.common.config import CfgNode
 
+from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.grouping_net import GroupingNet
-from conn_mask_rcnn.networks.instance_net import InstanceNet
 from conn_mask_rcnn.networks.object_net import ObjectNet
+from conn_mask_rcnn.networks.region_net import RegionNet
 
-Network = ObjectNet | GroupingNet | InstanceNet
+Network = ObjectNet | GroupingNet | RegionNet
 
-_INSTANCE_NETWORKS: dict[str, type[Network]] = {"grouping": GroupingNet, "regions": InstanceNet}
+_INSTANCE_NETWORKS: dict[str, type[Network]] = {"grouping": GroupingNet, "regions": RegionNet}
 
 
 def build_network(cfg: CfgNode, *, pretrained: bool = True) -> Network:
@@ -19,7 +20,7 @@ def build_network(cfg: CfgNode, *, pretrained: bool = True) -> Network:
     is then read only where it is frozen, since such a file leaves it out.
     """
     pretrained = pretrained or bool(cfg.MODEL.ENCODER.LORA_RANK)
-    if cfg.MODEL.META_ARCHITECTURE == "ConnNet":
+    if not kind_of(cfg).finds_instances:
         return ObjectNet.from_config(cfg, pretrained=pretrained)
     if not cfg.MODEL.CONNNET.CANVAS:
         raise UserError("ConnInstanceNet has static shapes: set MODEL.CONNNET.CANVAS")
@@ -29,5 +30,5 @@ def build_network(cfg: CfgNode, *, pretrained: bool = True) -> Network:
 
 
 def check_test_augmentation(cfg: CfgNode) -> None:
-    if cfg.TEST.AUG.ENABLED and cfg.MODEL.META_ARCHITECTURE != "ConnNet":
+    if cfg.TEST.AUG.ENABLED and kind_of(cfg).finds_instances:
         raise UserError("test-time augmentation averages whole-image cubes, so it is for ConnNet")

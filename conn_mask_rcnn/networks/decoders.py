@@ -1,13 +1,10 @@
-"""Decoders: from an encoder's four feature maps to the logits of a connectivity cube.
-
-Each is built as `Decoder(encoder, dim, links)`. It is called with the features and the
-(N, 3, H, W) normalised pixels, and returns (N, links, about H, about W).
-"""
+"""Decoders: from an encoder's four feature maps to the logits of a connectivity cube."""
 
 import math
 from typing import Any, ClassVar, NamedTuple
 
 import torch
+from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -21,11 +18,22 @@ from conn_mask_rcnn.networks.layers import (
     deconv_block,
     resize,
 )
+from conn_mask_rcnn.registries import DECODER_REGISTRY
 
 
 class Decoder(nn.Module):
+    """Called with the encoder's features and the (N, 3, H, W) normalised pixels.
+
+    It returns (N, links, h, w) logits, which are resized to the image if they are smaller.
+    """
+
     # What this decoder needs from `timm.create_model`.
     ENCODER_OPTIONS: ClassVar[dict[str, Any]] = {}
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, encoder: Encoder, links: int) -> "Decoder":
+        """Override it to read keys of your own."""
+        return cls(encoder, cfg.MODEL.CONNNET.DIM, links)
 
 
 def _deconvolutions(links: int, stride: int) -> nn.Sequential:
@@ -33,6 +41,7 @@ def _deconvolutions(links: int, stride: int) -> nn.Sequential:
     return nn.Sequential(*(bilinear_deconv(links) for _ in range(round(math.log2(stride)))))
 
 
+@DECODER_REGISTRY.register("fpn")
 class FPNDecoder(Decoder):
     """A feature pyramid (Lin et al.) whose levels are summed at the finest, then deconvolved."""
 
@@ -71,6 +80,7 @@ class _Bottleneck(nn.Sequential):
         )
 
 
+@DECODER_REGISTRY.register("blitznet")
 class BlitzNetDecoder(Decoder):
     """BlitzNet (Dvornik et al.): a down-scale stream, ResSkip blocks back up, then ASPP."""
 
@@ -99,6 +109,7 @@ class BlitzNetDecoder(Decoder):
         return self.upsample(self.aspp(x))
 
 
+@DECODER_REGISTRY.register("deeplab")
 class DeepLabDecoder(Decoder):
     """DeepLab v2 (Chen et al.): ASPP on an encoder that is dilated to stride 8."""
 
@@ -118,6 +129,7 @@ class DeepLabDecoder(Decoder):
         return self.upsample(self.aspp(features[-1]))
 
 
+@DECODER_REGISTRY.register("fcn8")
 class FCN8Decoder(Decoder):
     """FCN-8 (Long et al.): scores from the three deepest levels, deconvolved and summed."""
 
@@ -139,6 +151,7 @@ class Decoded(NamedTuple):
     fine: Tensor  # (N, dim / 4, H / 4, W / 4) features
 
 
+@DECODER_REGISTRY.register("detail")
 class DetailDecoder(Decoder):
     """For a vision transformer, whose levels are all coarse: a stem on the pixels adds detail."""
 
@@ -182,12 +195,3 @@ class DetailDecoder(Decoder):
         stem_4 = self.stem_4(stem_2)
         fine = self.fuse_4(stem_4 + resize(self.coarse(merged), stem_4.shape[-2:]))
         return Decoded(self.head(stem_2 + resize(self.narrow(fine), stem_2.shape[-2:])), fine)
-
-
-DECODERS: dict[str, type[Decoder]] = {
-    "fpn": FPNDecoder,
-    "blitznet": BlitzNetDecoder,
-    "deeplab": DeepLabDecoder,
-    "fcn8": FCN8Decoder,
-    "detail": DetailDecoder,
-}

@@ -44,31 +44,13 @@ class Encoder(nn.Module):
     def from_config(cls, cfg: CfgNode, *, pretrained: bool, **timm_options: Any) -> "Encoder":
         """`pretrained=False` skips the download, for a caller who is about to load all weights."""
         options, canvas = cfg.MODEL.ENCODER, cfg.MODEL.CONNNET.CANVAS
-        if not timm.is_model(options.NAME):
-            raise UserError(f"MODEL.ENCODER.NAME is {options.NAME!r}, which timm does not know")
-        if pretrained := pretrained and options.PRETRAINED:
-            timm_options["pretrained_cfg_overlay"] = {"file": str(pretrained_file(options))}
-        if options.PATCH:
-            if canvas % options.PATCH:
-                raise UserError(f"MODEL.ENCODER.PATCH is {options.PATCH}: it must divide {canvas}")
-            timm_options["patch_size"] = options.PATCH
-        try:
-            if timm.get_pretrained_cfg_value(options.NAME, "fixed_input_size"):
-                if not canvas:
-                    raise UserError(f"{options.NAME} takes one size: set MODEL.CONNNET.CANVAS")
-                timm_options["img_size"] = canvas
-            body = timm.create_model(
-                options.NAME,
-                pretrained=pretrained,
-                features_only=True,
-                out_indices=tuple(options.FEATURES),
-                **timm_options,
-            )
-        except (RuntimeError, TypeError, SafetensorError) as error:
-            source = f" from {options.FILE}" if options.FILE else ""
-            raise UserError(f"cannot build {options.NAME}{source}: {error!s:.300}") from error
-        if options.LORA_RANK:
-            add_lora(body, options.LORA_RANK)
+        if options.PATCH and canvas % options.PATCH:
+            raise UserError(f"MODEL.ENCODER.PATCH is {options.PATCH}: it must divide {canvas}")
+        if timm.is_model(options.NAME) and _takes_one_size(options.NAME):
+            if not canvas:
+                raise UserError(f"{options.NAME} takes one size: set MODEL.CONNNET.CANVAS")
+            timm_options["img_size"] = canvas
+        body = create_body(options, pretrained=pretrained, **timm_options)
         return cls(body, non_local_stage=cfg.MODEL.CONNNET.NON_LOCAL_STAGE, merge=options.MERGE)
 
     def normalize(self, images: Tensor) -> Tensor:
@@ -102,3 +84,39 @@ class Encoder(nn.Module):
             stage[-1] = nn.Sequential(block, stage[-1])
         else:
             self.after_stage[level] = block
+
+
+def create_body(options: CfgNode, *, pretrained: bool, **timm_options: Any) -> Any:
+    """The timm model of the MODEL.ENCODER node, built with `features_only`."""
+    if not timm.is_model(options.NAME):
+        raise UserError(f"MODEL.ENCODER.NAME is {options.NAME!r}, which timm does not know")
+    if pretrained := pretrained and options.PRETRAINED:
+        # `custom_load` is for a model's original .npz file, and not for the hub's.
+        file = str(pretrained_file(options))
+        timm_options["pretrained_cfg_overlay"] = {
+            "file": file,
+            "custom_load": file.endswith(".npz"),
+        }
+    if options.PATCH:
+        timm_options["patch_size"] = options.PATCH
+    try:
+        body = timm.create_model(
+            options.NAME,
+            pretrained=pretrained,
+            features_only=True,
+            out_indices=tuple(options.FEATURES),
+            **timm_options,
+        )
+    except (RuntimeError, TypeError, SafetensorError) as error:
+        source = f" from {options.FILE}" if options.FILE else ""
+        raise UserError(f"cannot build {options.NAME}{source}: {error!s:.300}") from error
+    if options.LORA_RANK:
+        add_lora(body, options.LORA_RANK)
+    return body
+
+
+def _takes_one_size(name: str) -> bool:
+    try:
+        return bool(timm.get_pretrained_cfg_value(name, "fixed_input_size"))
+    except RuntimeError as error:
+        raise UserError(f"MODEL.ENCODER.NAME is {name!r}: {error}") from error

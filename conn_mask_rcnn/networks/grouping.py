@@ -19,7 +19,14 @@ _LINK_DIM = 96
 # Where a cell's object lies, as its links tell: see `GroupingRound.forward`.
 _GROUP_STATISTICS = 9
 _BOX_WEIGHT = 0.5
-_SCORE_WEIGHT = 4.0
+_LINK_WEIGHT = 2.0
+_SCORE_WEIGHT = 16.0
+# Of a mask's cross-entropy, beside its soft IoU.
+_ENTROPY_WEIGHT = 2.0
+# Each instance also counts as this many cells, so that small ones are found.
+_CELLS_PER_INSTANCE = 20
+# A cell that is covered this far may have a full score.
+_FULL_COVERAGE = 2 / 3
 
 
 class Grouping(NamedTuple):
@@ -98,6 +105,8 @@ class GroupingRound(nn.Module):
 
 
 class GroupingHead(nn.Module):
+    """Rounds of linking, after each of which a cell knows more of its object. Then its score."""
+
     def __init__(self, in_channels: int, dim: int, rounds: int) -> None:
         super().__init__()
         self.reduce = nn.Linear(in_channels, dim)
@@ -166,15 +175,14 @@ def grouping_losses(groups: Groups, targets: GroupTargets, trust: Tensor) -> dic
     found = (2 * groups.rounds[-1].links.detach()).sigmoid() * targets.known.unsqueeze(1)
     fit = torch.minimum(found, targets.links).sum(2)
     fit = fit / torch.maximum(found, targets.links).sum(2).clamp(min=0.1)
-    wanted = fit * (1.5 * targets.coverage).clamp(max=1)
+    wanted = fit * (targets.coverage / _FULL_COVERAGE).clamp(max=1)
     entropy = F.binary_cross_entropy_with_logits(groups.score_logits, wanted, reduction="none")
     focal = entropy * (groups.score_logits.sigmoid() - wanted).abs() * targets.known
-    # Every instance counts as much as this many cells again, so that small ones are found.
-    focal = focal * (1 + 20 * targets.weights)
+    focal = focal * (1 + _CELLS_PER_INSTANCE * targets.weights)
     return {
-        "loss_links": 2 * (torch.stack(link_errors).mean(0) * weights).sum(),
+        "loss_links": _LINK_WEIGHT * (torch.stack(link_errors).mean(0) * weights).sum(),
         "loss_box": _BOX_WEIGHT * (torch.stack(box_errors).mean(0) * weights).sum(),
-        "loss_score": _SCORE_WEIGHT * 4 * focal.mean(),
+        "loss_score": _SCORE_WEIGHT * focal.mean(),
     }
 
 
@@ -182,4 +190,4 @@ def mask_loss(logits: Tensor, wanted: Tensor, known: Tensor) -> Tensor:
     """Cross-entropy and soft IoU of (N, K, P) masks, where the (N, 1, P) `known` is 1: (N, K)."""
     entropy = F.binary_cross_entropy_with_logits(logits, wanted, known, reduction="none")
     overlap = soft_iou_loss((logits.sigmoid() * known).flatten(0, 1), wanted.flatten(0, 1))
-    return 2 * entropy.mean(2) + overlap.view(logits.shape[:2])
+    return _ENTROPY_WEIGHT * entropy.mean(2) + overlap.view(logits.shape[:2])

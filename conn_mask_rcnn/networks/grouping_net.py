@@ -7,6 +7,7 @@ from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from conn_mask_rcnn.config.kinds import max_instances
 from conn_mask_rcnn.networks.decoders import DetailDecoder
 from conn_mask_rcnn.networks.encoder import Encoder
 from conn_mask_rcnn.networks.grouping import (
@@ -24,6 +25,9 @@ from conn_mask_rcnn.networks.structures import UNOWNED, Batch, Links, Logits
 
 _TRAINED_MASKS = 8
 _PIXEL_DIM = 32
+_MASK_WEIGHT = 2.0
+# A cell teaches a mask only if its object covers this share of it.
+_MIN_SEED_COVERAGE = 0.3
 # Labels that merge touching objects still teach what is whole, so they count a little.
 _MERGED_TRUST = 0.4
 
@@ -37,6 +41,8 @@ class _Features(NamedTuple):
 
 
 class GroupingNet(nn.Module):
+    """A mask is one cell's links, sharpened by pixel embeddings and by the saliency map."""
+
     def __init__(
         self,
         *,
@@ -46,6 +52,7 @@ class GroupingNet(nn.Module):
         head_dim: int,
         rounds: int,
         max_instances: int,
+        max_labels: int,
     ) -> None:
         super().__init__()
         self.encoder = encoder
@@ -60,6 +67,7 @@ class GroupingNet(nn.Module):
         nn.init.normal_(self.kernels.weight, std=0.005)
         self.links = links
         self.max_instances = max_instances
+        self.max_labels = max_labels
 
     @classmethod
     def from_config(cls, cfg: CfgNode, *, pretrained: bool) -> "GroupingNet":
@@ -69,7 +77,8 @@ class GroupingNet(nn.Module):
             dim=cfg.MODEL.CONNNET.DIM,
             head_dim=cfg.MODEL.INSTANCES.DIM,
             rounds=cfg.MODEL.INSTANCES.DEPTH,
-            max_instances=cfg.MODEL.INSTANCES.REGIONS,
+            max_instances=max_instances(cfg),
+            max_labels=cfg.MODEL.INSTANCES.REGIONS,
         )
 
     def forward(self, images: Tensor, min_score: Tensor | None = None) -> Logits:
@@ -85,7 +94,7 @@ class GroupingNet(nn.Module):
         features = self.forward_features(batch.images)
         # Masks are compared at half size. Ids come largest first, so the smallest miss out.
         labels = batch.labels.unsqueeze(1)
-        ids = torch.arange(1, self.max_instances + 1, device=labels.device, dtype=torch.uint8)
+        ids = torch.arange(1, self.max_labels + 1, device=labels.device, dtype=torch.uint8)
         masks = labels[..., 1::4, 1::4] == ids.view(1, -1, 1, 1)
         shares = F.adaptive_avg_pool2d(masks.float(), features.grid).flatten(2)
         salient = F.adaptive_avg_pool2d((labels != 0).float(), features.grid).flatten(1)
@@ -101,14 +110,14 @@ class GroupingNet(nn.Module):
         logits = self._masks(features, seeds, F.avg_pool2d(features.saliency, 2))
         errors = mask_loss(logits.flatten(2), wanted.flatten(2), known.flatten(2))
         weights = (
-            (targets.coverage.gather(1, seeds) > 0.3)
+            (targets.coverage.gather(1, seeds) > _MIN_SEED_COVERAGE)
             * trust
             * (shares.amax(2) > 0).sum(1, True).sqrt()
         )
         return {
             "loss_connectivity": self.links.loss(features.cube, batch.labels).mean(),
             **grouping_losses(features.groups, targets, trust),
-            "loss_mask": 2 * (errors * weights).sum() / weights.sum().clamp(min=1),
+            "loss_mask": _MASK_WEIGHT * (errors * weights).sum() / weights.sum().clamp(min=1),
         }
 
     def forward_features(self, images: Tensor) -> _Features:

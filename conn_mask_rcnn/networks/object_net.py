@@ -8,14 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from conn_mask_rcnn.connectivity import flip_cube
-from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.networks.decoders import DECODERS, Decoder
+from conn_mask_rcnn.networks.decoders import Decoder
 from conn_mask_rcnn.networks.encoder import Encoder
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.structures import Batch, Links, Logits
+from conn_mask_rcnn.registries import DECODER_REGISTRY
 
 
 class ObjectNet(nn.Module):
+    """Salient objects. Its answer has a saliency map and no instances."""
+
     def __init__(
         self,
         *,
@@ -40,14 +42,12 @@ class ObjectNet(nn.Module):
     @classmethod
     def from_config(cls, cfg: CfgNode, *, pretrained: bool) -> "ObjectNet":
         options = cfg.MODEL.CONNNET
-        if options.DECODER not in DECODERS:
-            raise UserError(f"DECODER is {options.DECODER!r}: use one of {', '.join(DECODERS)}")
-        decoder_class, links = DECODERS[options.DECODER], Links.from_config(cfg)
+        decoder_class, links = DECODER_REGISTRY.get(options.DECODER), Links.from_config(cfg)
         encoder = Encoder.from_config(cfg, pretrained=pretrained, **decoder_class.ENCODER_OPTIONS)
         scales = (1.0,) if options.CANVAS else cfg.TEST.AUG.SCALES
         return cls(
             encoder=encoder,
-            decoder=decoder_class(encoder, options.DIM, len(links)),
+            decoder=decoder_class.from_config(cfg, encoder, len(links)),
             links=links,
             size_multiple=options.CANVAS or max(encoder.strides),
             test_scales=scales if cfg.TEST.AUG.ENABLED else (),

@@ -6,8 +6,12 @@ import torch
 from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 
+from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.refinement import EdgeRefiner
+from conn_mask_rcnn.networks.regions import mask_boxes
+
+_DROPPED_LOGIT = -1e3
 
 
 class Sizing(NamedTuple):
@@ -19,7 +23,11 @@ class Sizing(NamedTuple):
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Sizing":
-        return cls(cfg.MODEL.CONNNET.CANVAS, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)
+        return cls(
+            cfg.MODEL.CONNNET.CANVAS * kind_of(cfg).has_canvas,
+            cfg.INPUT.MIN_SIZE_TEST,
+            cfg.INPUT.MAX_SIZE_TEST,
+        )
 
     def __call__(self, height: int, width: int) -> tuple[int, int]:
         """In integers and `sym_` functions, so that an export keeps it for photos of any size."""
@@ -35,54 +43,75 @@ def _scale(height: int, width: int, times: int, over: int) -> tuple[int, int]:
     return (height * times + over - 1) // over, (width * times + over - 1) // over
 
 
-class Sketch(NamedTuple):
+class CoarseMaps(NamedTuple):
     """All that follows from the network's input alone, at that size."""
 
-    outlines: Tensor  # (N, 1 or 2, h, w) logits: the saliency, and the surest of the claims
-    color_rules: Tensor  # for them, as `EdgeRefiner` takes them
-    claims: Tensor | None = None  # (N, K, h, w) above 0 where an instance that scores enough lies
+    outlines: Tensor  # (N, 1 or 2, h, w) logits: the saliency, and the union of the instances
+    color_rules: Tensor | None  # for them, as `EdgeRefiner` takes them
+    instances: Tensor | None = None  # (N, K, h, w) above 0 where one that scores enough lies
     scores: Tensor | None = None  # (N, K)
     classes: Tensor | None = None  # (N, K)
 
 
 class Pipeline(nn.Module):
-    """Shrink, sketch and enlarge, apart, so that a runtime can batch and replay the middle one."""
+    """Shrink, predict and enlarge, apart, so that a runtime can batch and replay the middle one."""
 
-    def __init__(self, network: nn.Module, sizing: Sizing) -> None:
+    def __init__(self, network: nn.Module, sizing: Sizing, *, refine_edges: bool = True) -> None:
         """`network` takes (N, 3, h, w) RGB from 0 to 255 and a least score. It gives `Logits`."""
         super().__init__()
         self.network = network
         self.sizing = sizing
-        self.refiner = EdgeRefiner()
+        self.refiner = EdgeRefiner() if refine_edges else None
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, network: nn.Module) -> "Pipeline":
+        return cls(network, Sizing.from_config(cfg), refine_edges=cfg.TEST.REFINE_EDGES)
 
     def shrink(self, photos: Tensor) -> Tensor:
         """(N, 3, H, W) float photos to the network's (N, 3, h, w) input."""
         return resize(photos, self.sizing(photos.shape[-2], photos.shape[-1]), antialias=True)
 
-    def sketch(self, small: Tensor, score_threshold: Tensor) -> Sketch:
+    def predict(self, small: Tensor, score_threshold: Tensor) -> CoarseMaps:
         """`small` is what `shrink` gives, and the threshold has no dimensions."""
-        outlines, claims, scores, classes = self.network(small, score_threshold)
-        if claims is not None:
-            worth = scores[:, :, None, None]
-            claims = claims.masked_fill(worth < score_threshold, -1e3)
-            outlines = torch.cat([outlines, claims.amax(1, keepdim=True)], dim=1)
+        outlines, instances, scores, classes = self.network(small, score_threshold)
+        if instances is not None:
+            weights = scores[:, :, None, None]
+            instances = instances.masked_fill(weights < score_threshold, _DROPPED_LOGIT)
+            outlines = torch.cat([outlines, instances.amax(1, keepdim=True)], dim=1)
             # Weighted by score, or a poor duplicate would take pixels from the best instance.
-            claims = torch.minimum(claims, claims * worth)
-        return Sketch(outlines, self.refiner.color_rules(outlines, small), claims, scores, classes)
+            instances = torch.minimum(instances, instances * weights)
+        rules = None if self.refiner is None else self.refiner.color_rules(outlines, small)
+        return CoarseMaps(outlines, rules, instances, scores, classes)
 
     def enlarge(
-        self, sketch: Sketch, photos: Tensor, mask_threshold: Tensor | float
+        self, coarse: CoarseMaps, photos: Tensor, mask_threshold: Tensor | float
     ) -> tuple[Tensor, ...]:
-        """The maps of (N, 3, H, W) photos. A pixel goes to the strongest claim on it.
+        """The maps of (N, 3, H, W) photos. A pixel goes to the instance that is surest of it.
 
         Returns:
             The (N, H, W) saliency in [0, 1]. With instances, also the (N, H, W) uint8 owners, 0
             for none and k + 1 for instance k, the (N, K) scores and any (N, K) classes.
         """
-        maps = self.refiner.enlarge(sketch.outlines, sketch.color_rules, photos).sigmoid().unbind(1)
-        if sketch.claims is None or sketch.scores is None:
+        if self.refiner is None or coarse.color_rules is None:
+            outlines = resize(coarse.outlines, photos.shape[-2:])
+        else:
+            outlines = self.refiner.enlarge(coarse.outlines, coarse.color_rules, photos)
+        maps = outlines.sigmoid().unbind(1)
+        if coarse.instances is None or coarse.scores is None:
             return maps
         saliency, is_owned = maps[0], maps[1] > mask_threshold
-        owners = resize(sketch.claims, photos.shape[-2:]).argmax(1).add(1).to(torch.uint8)
-        classes = () if sketch.classes is None else (sketch.classes,)
-        return saliency, owners * is_owned, sketch.scores, *classes
+        owners = resize(coarse.instances, photos.shape[-2:]).argmax(1).add(1).to(torch.uint8)
+        classes = () if coarse.classes is None else (coarse.classes,)
+        return saliency, owners * is_owned, coarse.scores, *classes
+
+
+def split_owners(owners: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Of `count` instances in (H, W) owners, the N that have pixels.
+
+    Returns:
+        Their (N, H, W) bool masks, (N, 4) boxes and (N,) indices.
+    """
+    masks = owners.long() == torch.arange(1, count + 1, device=owners.device).view(-1, 1, 1)
+    boxes = mask_boxes(masks)
+    found = (boxes[:, 2] > 0).nonzero().squeeze(1)
+    return masks.index_select(0, found), boxes.index_select(0, found), found

@@ -9,6 +9,10 @@ from torch.nn import functional as F
 from conn_mask_rcnn.networks.layers import conv_block
 from conn_mask_rcnn.networks.regions import box_iou, cell_centers, pick
 
+_SCORE_WEIGHT = 4.0
+# Each instance also counts as this many cells, so that small ones are found.
+_CELLS_PER_INSTANCE = 30
+
 
 class Cells(NamedTuple):
     """The detector's answer for each of the L = h * w cells."""
@@ -26,6 +30,8 @@ class CellTargets(NamedTuple):
 
 
 class CellDetector(nn.Module):
+    """Gives each cell a score, and the distances to its object's four sides."""
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.tower = nn.Sequential(conv_block(dim, dim // 2), conv_block(dim // 2, dim // 2))
@@ -65,10 +71,10 @@ def detection_losses(cells: Cells, targets: CellTargets) -> dict[str, Tensor]:
     quality = targets.coverage * box_iou(cells.boxes.detach(), targets.boxes)
     entropy = F.binary_cross_entropy_with_logits(cells.logits, quality, reduction="none")
     focal = entropy * (cells.logits.sigmoid() - quality).square() * targets.known
-    focal = focal * (1 + 30 * targets.weights)
+    focal = focal * (1 + _CELLS_PER_INSTANCE * targets.weights)
     box_error = 1 - box_iou(cells.boxes, targets.boxes, generalized=True)
     box_error = box_error + (cells.boxes - targets.boxes).abs().sum(-1)
     return {
-        "loss_cell": 4 * focal.sum() / targets.coverage.sum().clamp(min=len(focal)),
+        "loss_cell": _SCORE_WEIGHT * focal.sum() / targets.coverage.sum().clamp(min=len(focal)),
         "loss_box": (box_error * targets.weights).sum() / targets.weights.sum().clamp(min=1),
     }

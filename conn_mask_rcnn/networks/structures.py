@@ -1,12 +1,20 @@
 """What the networks take and give."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from fvcore.common.config import CfgNode
 from torch import Tensor
 
-from conn_mask_rcnn.connectivity import Neighborhood, connectivity_loss, cube_to_logits
+from conn_mask_rcnn.connectivity import (
+    Neighborhood,
+    connectivity_loss,
+    cube_to_logits,
+    mask_to_cube,
+)
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.registries import LOSS_REGISTRY
 
 # The label of a salient pixel that belongs to no instance: a crowd, or a speck of a binary mask.
 UNOWNED = 255
@@ -38,25 +46,35 @@ class Links:
     min_links: int = 1
     iou_weight: float = 0.0
     edge_weight: float = 0.0
+    # Each takes (N, C, H, W) logits and the true cubes as floats, and gives (N,) losses.
+    extra_losses: Sequence[tuple[Callable[[Tensor, Tensor], Tensor], float]] = ()
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Links":
         options = cfg.MODEL.CONNECTIVITY
         neighborhood = Neighborhood.named(options.NEIGHBORHOOD)
-        return cls(neighborhood, options.MIN_LINKS, options.IOU_WEIGHT, options.EDGE_WEIGHT)
+        if not all(isinstance(p, list | tuple) and len(p) == 2 for p in options.EXTRA_LOSSES):
+            raise UserError("MODEL.CONNECTIVITY.EXTRA_LOSSES takes pairs, as in [[my_loss, 1.0]]")
+        extra = [(LOSS_REGISTRY.get(name)(cfg), weight) for name, weight in options.EXTRA_LOSSES]
+        return cls(neighborhood, options.MIN_LINKS, options.IOU_WEIGHT, options.EDGE_WEIGHT, extra)
 
     def __len__(self) -> int:
         return len(self.neighborhood)
 
     def loss(self, cubes: Tensor, masks: Tensor) -> Tensor:
         """(N, C, H, W) logits and (N, H, W) masks to (N,) losses."""
-        return connectivity_loss(
+        losses = connectivity_loss(
             cubes,
             masks,
             self.neighborhood,
             iou_weight=self.iou_weight,
             edge_weight=self.edge_weight,
         )
+        for loss, weight in self.extra_losses:
+            losses = losses + weight * loss(
+                cubes.float(), mask_to_cube(masks, self.neighborhood).float()
+            )
+        return losses
 
     def decode(self, cubes: Tensor) -> Tensor:
         """(N, C, H, W) logits to (N, 1, H, W) float32 logits."""

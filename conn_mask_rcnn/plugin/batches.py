@@ -69,9 +69,12 @@ def _paint_ids(instances: Instances, image: Tensor) -> Tensor:
     """(1, H, W) uint8 ids, largest instance first."""
     ids = torch.zeros_like(image[:1], dtype=torch.uint8)
     if len(instances):
-        if not isinstance(instances.get_fields().get("gt_masks"), BitMasks):
-            raise UserError("training needs MODEL.MASK_ON True and INPUT.MASK_FORMAT bitmask")
-        masks = sorted(instances.gt_masks.tensor.to(image.device), key=torch.sum, reverse=True)
+        if not instances.has("gt_masks"):
+            raise UserError("training needs MODEL.MASK_ON True")
+        bits = instances.gt_masks
+        if not isinstance(bits, BitMasks):
+            bits = BitMasks.from_polygon_masks(bits, *instances.image_size)
+        masks = sorted(bits.tensor.to(image.device), key=torch.sum, reverse=True)
         for number, mask in enumerate(masks, start=1):
             ids[0, mask] = min(number, UNOWNED)
     return ids

@@ -11,8 +11,7 @@ from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
 from conn_mask_rcnn.data.classes import merge_classes, records_with_classes, renumbered
-from conn_mask_rcnn.data.coco import Record, id_order, union_mask
-from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.data.coco import Record, union_mask
 from conn_mask_rcnn.data.rle import encode_mask
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances, write_png
@@ -20,6 +19,7 @@ from conn_mask_rcnn.metrics.boundary import boundary_f
 from conn_mask_rcnn.metrics.instances import score_instances
 from conn_mask_rcnn.metrics.maps import HALF, score_map, summarize_maps
 from conn_mask_rcnn.plugin.batches import Inputs
+from conn_mask_rcnn.plugin.catalog import get_dataset, pooled_name
 
 Scores = dict[str, dict[str, float]]
 
@@ -39,10 +39,10 @@ class _Evaluator(DatasetEvaluator):
     def __init__(
         self, dataset_names: str | Sequence[str], output_dir: str | Path | None = None
     ) -> None:
-        """Several converted datasets are scored as one. Predictions are kept in `output_dir`."""
+        """Any datasets of the catalog, scored as one. Predictions are kept in `output_dir`."""
         names = [dataset_names] if isinstance(dataset_names, str) else dataset_names
-        self.datasets = [load_dataset(name) for name in names]
-        self.records = {r["file_name"]: r for dataset in self.datasets for r in dataset.records}
+        self.dataset = get_dataset(pooled_name(names))
+        self.records = {record["file_name"]: record for record in self.dataset.records}
         self.output_dir = Path(output_dir) if output_dir else None
         self._by_image: dict[str, Any] = {}
 
@@ -51,7 +51,7 @@ class _Evaluator(DatasetEvaluator):
 
     def process(self, inputs: Inputs, outputs: list[dict[str, Any]]) -> None:
         for sample, output in zip(inputs, outputs, strict=True):
-            record = self.records[sample["file_name"]]
+            record = self.records[str(sample["file_name"])]
             self._by_image[record["file_name"]] = self._measure(record, output)
 
     def evaluate(self) -> Scores:
@@ -113,11 +113,11 @@ class InstanceEvaluator(_Evaluator):
         """`class_names` are the model's, in its order. By default they are the datasets' own."""
         super().__init__(dataset_names, output_dir)
         self.class_agnostic = class_agnostic
-        self._ids = merge_classes(self.datasets)
+        self._ids = merge_classes([self.dataset])
         self._names = list(dict.fromkeys([*class_names, *self._ids]))
         if not class_agnostic and class_names and not self._ids.keys() & set(class_names):
             raise UserError(
-                f"{self.datasets[0].name} has none of the model's classes, {', '.join(class_names)}"
+                f"{self.dataset.name} has none of the model's classes, {', '.join(class_names)}"
             )
 
     @staticmethod
@@ -137,19 +137,15 @@ class InstanceEvaluator(_Evaluator):
         ]
 
     def _summarize(self, measurements: list[Any]) -> tuple[str, dict[str, float]]:
-        found = dict(zip(self.records, measurements, strict=True))
-        truths: list[Record] = []
-        detections = []
-        for dataset in self.datasets:
-            records = (
-                renumbered(dataset.records)
-                if self.class_agnostic
-                else records_with_classes(dataset, self._names)
-            )
-            # Numbered anew in the same order, since the ids of several datasets would collide.
-            for record in sorted(records, key=id_order):
-                detections += [d | {"image_id": len(truths)} for d in found[record["file_name"]]]
-                truths.append(record | {"image_id": len(truths)})
+        found, dataset = dict(zip(self.records, measurements, strict=True)), self.dataset
+        truths = (
+            renumbered(dataset.records)
+            if self.class_agnostic
+            else records_with_classes(dataset, self._names)
+        )
+        detections = [
+            d | {"image_id": r["image_id"]} for r in truths for d in found[r["file_name"]]
+        ]
         if self.output_dir:
             self._save(self.output_dir, measurements)
         return "segm", score_instances(detections, truths)

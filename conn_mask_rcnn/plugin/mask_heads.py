@@ -10,7 +10,9 @@ from detectron2.modeling.roi_heads import MaskRCNNConvUpsampleHead
 from detectron2.structures import Instances
 from torch import Tensor, nn
 
+from conn_mask_rcnn.connectivity import Neighborhood
 from conn_mask_rcnn.networks.structures import Links
+from conn_mask_rcnn.plugin.keys import MODEL_RULES, refuse_unused_keys
 
 
 def connectivity_mask_loss(cubes: Tensor, proposals: list[Instances], links: Links) -> Tensor:
@@ -40,15 +42,18 @@ class ConnectivityMaskHead(MaskRCNNConvUpsampleHead):
     """Detectron2's mask branch, with one output channel for each link instead of each class."""
 
     @configurable
-    def __init__(self, input_shape: ShapeSpec, *, links: Links, **options: Any) -> None:
-        super().__init__(input_shape, num_classes=len(links), **options)
+    def __init__(
+        self, input_shape: ShapeSpec, *, links: Links | str = "N8", **options: Any
+    ) -> None:
+        """`links` may be a neighbourhood's name. The branch is the same for any `num_classes`."""
+        links = Links(Neighborhood.named(links)) if isinstance(links, str) else links
+        super().__init__(input_shape, **options | {"num_classes": len(links)})
         self.links = links
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: ShapeSpec) -> dict[str, Any]:
-        options = super().from_config(cfg, input_shape)
-        del options["num_classes"]
-        return options | {"links": Links.from_config(cfg)}
+        refuse_unused_keys(cfg, MODEL_RULES)  # here too, for those who call Detectron2's builder
+        return super().from_config(cfg, input_shape) | {"links": Links.from_config(cfg)}
 
     def forward(self, x: Tensor, instances: list[Instances]) -> dict[str, Tensor] | list[Instances]:
         """`x` is the (R, channels, M / 2, M / 2) features of the R boxes in `instances`."""

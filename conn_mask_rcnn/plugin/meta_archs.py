@@ -1,89 +1,108 @@
 """The project's networks as Detectron2 meta-architectures."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY
-from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 
-from conn_mask_rcnn.networks.build import Network, build_network
-from conn_mask_rcnn.networks.layers import resize
-from conn_mask_rcnn.networks.pipeline import Pipeline, Sizing
-from conn_mask_rcnn.networks.regions import mask_boxes
+from conn_mask_rcnn.checkpoints.zoo import has_trained_weights
+from conn_mask_rcnn.config.kinds import KINDS, Kind
+from conn_mask_rcnn.networks.build import build_network
+from conn_mask_rcnn.networks.pipeline import Pipeline
 from conn_mask_rcnn.networks.structures import Batch
-from conn_mask_rcnn.plugin.batches import Inputs, inputs_to_batch, swap_channels
+from conn_mask_rcnn.plugin.batches import Inputs, inputs_to_batch
+from conn_mask_rcnn.plugin.keys import MODEL_RULES, refuse_unused_keys
+from conn_mask_rcnn.plugin.outputs import predict_sample
+from conn_mask_rcnn.registries import note_source
+
+NETWORK_PREFIX = "pipeline.network."
 
 
 class NetworkModel(nn.Module):
-    """Detectron2's model interface around a tensor-only network."""
+    """Detectron2's model interface around a tensor-only network.
+
+    Its state has the network's own names, so it is the same in a .pth file as in one of ours.
+    """
+
+    kind: ClassVar[Kind]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__ != __name__:
+            KINDS[cls.__name__] = replace(cls.kind, is_standalone=False)
+            note_source(cls)
 
     @configurable
-    def __init__(self, *, network: Network, sizing: Sizing, image_format: str = "RGB") -> None:
+    def __init__(
+        self, *, pipeline: Pipeline, image_format: str = "RGB", score_threshold: float = 0.3
+    ) -> None:
         super().__init__()
-        self.pipeline = Pipeline(network, sizing)
+        self.pipeline = pipeline
         self.image_format = image_format
+        self.score_threshold = score_threshold
+        self.register_state_dict_post_hook(_shorten_names)
+        self.register_load_state_dict_pre_hook(_lengthen_names)
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        refuse_unused_keys(cfg, MODEL_RULES)
         return {
-            "network": build_network(cfg, pretrained=not cfg.MODEL.WEIGHTS),
-            "sizing": Sizing.from_config(cfg),
+            "pipeline": Pipeline.from_config(cfg, cls.build_network(cfg)),
             "image_format": cfg.INPUT.FORMAT,
+            "score_threshold": cfg.MODEL.INSTANCES.SCORE_THRESHOLD,
         }
 
+    @classmethod
+    def build_network(cls, cfg: CfgNode) -> nn.Module:
+        """A subclass's network must have `losses` and `forward`, as those of `networks` do."""
+        return build_network(cfg, pretrained=not has_trained_weights(cfg))
+
     @property
-    def network(self) -> Network:
-        network: Any = self.pipeline.network
-        return network
+    def network(self) -> Any:
+        return self.pipeline.network
 
     @property
     def device(self) -> torch.device:
-        return self.network.encoder.pixel_mean.device
+        return next(self.parameters()).device
 
     def forward(self, inputs: Inputs | Batch) -> dict[str, Tensor] | list[dict[str, Any]]:
-        """The losses in training. Otherwise a dict for each image, at its "height" and "width":
-
-        "saliency" is (H, W) in [0, 1], and "instances" holds all of an instance model's detections.
-        """
+        """The losses in training, and otherwise what `predict_sample` gives for each image."""
         if isinstance(inputs, Batch):
             return self.network.losses(inputs)
         if not self.training:
-            return [self._infer(sample) for sample in inputs]
+            settings = self.image_format, self.score_threshold
+            return [predict_sample(self.pipeline, sample, *settings) for sample in inputs]
         canvas = self.pipeline.sizing.canvas
         return self.network.losses(inputs_to_batch(inputs, self.image_format, canvas, self.device))
-
-    def _infer(self, sample: dict[str, Any]) -> dict[str, Any]:
-        photos = swap_channels(sample["image"].to(self.device).float(), self.image_format)[None]
-        size = sample.get("height", photos.shape[-2]), sample.get("width", photos.shape[-1])
-        small = self.pipeline.shrink(photos)
-        logits = self.network(small)
-        saliency = self.pipeline.refiner(logits.saliency, small, resize(photos, size))
-        output = {"saliency": saliency[0, 0].sigmoid()}
-        if logits.instances is None:
-            return output
-        masks = resize(logits.instances, size)[0] > 0
-        detections = Instances(
-            size,
-            pred_masks=masks,
-            pred_boxes=Boxes(mask_boxes(masks)),
-            scores=logits.scores[0],
-            pred_classes=torch.zeros(len(masks), dtype=torch.int64, device=self.device),
-        )
-        return output | {"instances": detections[detections.pred_boxes.nonempty()]}
 
 
 @META_ARCH_REGISTRY.register()
 class ConnNet(NetworkModel):
     """Salient objects: one connectivity cube for the whole image."""
 
+    kind = KINDS["ConnNet"]
+
 
 @META_ARCH_REGISTRY.register()
 class ConnInstanceNet(NetworkModel):
     """Salient objects and their instances, in one pass with static shapes."""
 
+    kind = KINDS["ConnInstanceNet"]
 
-def weight_holder(model: nn.Module) -> nn.Module:
-    """The part of a model that a weights file holds."""
-    return model.network if isinstance(model, NetworkModel) else model
+
+def _shorten_names(
+    model: NetworkModel, state: dict[str, Tensor], prefix: str, *unused: Any
+) -> None:
+    for name in [name for name in state if name.startswith(prefix + NETWORK_PREFIX)]:
+        state[name.replace(NETWORK_PREFIX, "", 1)] = state.pop(name)
+
+
+def _lengthen_names(
+    model: NetworkModel, state: dict[str, Tensor], prefix: str, *unused: Any
+) -> None:
+    for name in model.network.state_dict():
+        if prefix + name in state:
+            state[prefix + NETWORK_PREFIX + name] = state.pop(prefix + name)

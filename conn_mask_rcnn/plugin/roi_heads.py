@@ -5,6 +5,7 @@ from typing import Any
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_HEADS_REGISTRY, StandardROIHeads
+from detectron2.modeling.roi_heads import MaskRCNNConvUpsampleHead
 from detectron2.structures import Instances
 from torch import Tensor
 
@@ -17,16 +18,8 @@ def drop_unlinked(detections: Instances, threshold: float = 0.5) -> Instances:
 
 
 @ROI_HEADS_REGISTRY.register()
-class ConnROIHeads(StandardROIHeads):
-    """The standard heads with the connectivity branch, whatever ROI_MASK_HEAD.NAME says."""
-
-    @classmethod
-    def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
-        cfg = cfg.clone()
-        cfg.defrost()
-        cfg.MODEL.MASK_ON = True
-        cfg.MODEL.ROI_MASK_HEAD.NAME = ConnectivityMaskHead.__name__
-        return super().from_config(cfg, input_shape)
+class SalientROIHeads(StandardROIHeads):
+    """The standard heads, which then drop each detection whose mask is empty."""
 
     def forward(
         self,
@@ -36,4 +29,19 @@ class ConnROIHeads(StandardROIHeads):
         targets: list[Instances] | None = None,
     ) -> tuple[list[Instances], dict[str, Tensor]]:
         instances, losses = super().forward(images, features, proposals, targets)
-        return (instances if self.training else list(map(drop_unlinked, instances))), losses
+        drops = self.mask_on and not self.training
+        return (list(map(drop_unlinked, instances)) if drops else instances), losses
+
+
+@ROI_HEADS_REGISTRY.register()
+class ConnROIHeads(SalientROIHeads):
+    """For a stock config: the connectivity branch, unless another than the stock one is named."""
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
+        cfg = cfg.clone()
+        cfg.defrost()
+        cfg.MODEL.MASK_ON = True
+        if MaskRCNNConvUpsampleHead.__name__ == cfg.MODEL.ROI_MASK_HEAD.NAME:
+            cfg.MODEL.ROI_MASK_HEAD.NAME = ConnectivityMaskHead.__name__
+        return super().from_config(cfg, input_shape)

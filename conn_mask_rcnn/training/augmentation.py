@@ -4,15 +4,20 @@ No step depends on a tensor's value, so a CUDA graph can replay it.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
 import torch
 from fvcore.common.config import CfgNode
 from torch import Tensor
 from torch.nn import functional as F
 
+from conn_mask_rcnn.config import kind_of
+from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.regions import mask_boxes, pixel_centers
 from conn_mask_rcnn.networks.structures import UNOWNED, Batch
+from conn_mask_rcnn.registries import AUGMENTATION_REGISTRY
 from conn_mask_rcnn.training.collages import make_collages
 from conn_mask_rcnn.training.draws import chance, uniform, unit_square
 from conn_mask_rcnn.training.samples import Canvases
@@ -23,6 +28,13 @@ _EMPTY_WINDOW_TRIES = 12
 # A close crop's sides, as shares of those of the box around everything salient.
 _CLOSE_WINDOW = (0.65, 1.0)
 _THUMBNAIL_SIDES = (28, 144)
+
+
+def training_size(cfg: CfgNode) -> int:
+    """The side of the squares that the model trains on."""
+    return int(
+        cfg.MODEL.CONNNET.CANVAS if kind_of(cfg).has_canvas else max(cfg.INPUT.MIN_SIZE_TRAIN)
+    )
 
 
 @dataclass(frozen=True)
@@ -41,16 +53,19 @@ class Augmentation:
     empty: float = 0.0
     close: float = 0.0
     collage: float = 0.0
+    extra: Sequence[Callable[[Batch], Batch]] = ()
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Augmentation":
-        canvas = cfg.MODEL.CONNNET.CANVAS
-        return cls(
-            size=canvas or max(cfg.INPUT.MIN_SIZE_TRAIN),
-            squash=bool(canvas),
-            flip=cfg.INPUT.RANDOM_FLIP,
-            **{key.lower(): value for key, value in cfg.INPUT.AUGMENT.items()},
-        )
+        values: dict[str, Any] = {
+            field.name: cfg.INPUT.AUGMENT.get(field.name.upper()) for field in fields(cls)
+        }
+        if (flip := cfg.INPUT.RANDOM_FLIP) not in ("horizontal", "vertical", "none"):
+            raise UserError(f"INPUT.RANDOM_FLIP is {flip!r}: use horizontal, vertical or none")
+        extra = [AUGMENTATION_REGISTRY.get(name)(cfg) for name in cfg.INPUT.AUGMENT.EXTRA]
+        values |= {"size": training_size(cfg), "squash": kind_of(cfg).has_canvas}
+        values |= {"flip": flip, "extra": extra}
+        return cls(**values)
 
     def __call__(self, canvases: Canvases) -> Batch:
         pixels, sizes = canvases.pixels.permute(0, 3, 1, 2), canvases.sizes
@@ -80,7 +95,10 @@ class Augmentation:
             images = torch.where(chance(self.blur, sizes), _as_thumbnails(images), images)
         if self.color:
             images = self._shift_colors(images)
-        return Batch(images, labels.squeeze(1).to(torch.uint8), classes, merged)
+        batch = Batch(images, labels.squeeze(1).to(torch.uint8), classes, merged)
+        for augment in self.extra:
+            batch = augment(batch)
+        return batch
 
     def _window_points(self, labels: Tensor, sizes: Tensor) -> Tensor:
         """(N, S, S, 2) source pixels that a rescaled, turned, cropped and flipped window shows."""

@@ -1,89 +1,138 @@
-"""Scoring a model on converted datasets."""
+"""Scoring a model on datasets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+import logging
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from detectron2.config import CfgNode
-from detectron2.evaluation import DatasetEvaluator, inference_on_dataset
+from detectron2.evaluation import DatasetEvaluator, DatasetEvaluators, inference_on_dataset
 from detectron2.utils import comm
+from tabulate import tabulate
 from torch import distributed, nn
 from torch.nn.utils import parametrize
 
-from conn_mask_rcnn.config.defaults import has_classes
-from conn_mask_rcnn.data.coco import Record
-from conn_mask_rcnn.data.datasets import Dataset, load_dataset
+from conn_mask_rcnn.checkpoints.run_folder import RunFolder
+from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.data.parallel import map_in_threads
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.files import write_atomically
+from conn_mask_rcnn.metrics import instances, maps
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.pipeline import Sizing
 from conn_mask_rcnn.plugin.batches import Inputs, swap_channels
+from conn_mask_rcnn.plugin.catalog import get_dataset
 from conn_mask_rcnn.plugin.evaluators import InstanceEvaluator, SaliencyEvaluator, Scores
-from conn_mask_rcnn.plugin.meta_archs import ConnNet, NetworkModel
+from conn_mask_rcnn.plugin.runtime import PostProcessedRCNN
 from conn_mask_rcnn.training.samples import read_record_photo
 
+logger = logging.getLogger(__name__)
 
-def score_model(
-    cfg: CfgNode, model: nn.Module, dataset_names: Sequence[str], output_dir: Path | None = None
-) -> Scores:
-    """Score the datasets as one. All processes must call it, and the main one gets the scores."""
-    saliency = SaliencyEvaluator(dataset_names, output_dir)
-    evaluators: list[DatasetEvaluator] = [saliency]
-    if _scores_instances(model, saliency.datasets):
-        evaluators.append(
-            InstanceEvaluator(
-                dataset_names,
-                output_dir,
-                class_agnostic=not has_classes(cfg),
-                class_names=cfg.DATASETS.CLASS_NAMES,
-            )
-        )
-    if comm.get_world_size() > 1:
-        # Each process has its own BatchNorm statistics, and only the main one's are saved.
-        for buffer in model.buffers():
-            distributed.broadcast(buffer, src=0)
-    records = list(saliency.records.values())[comm.get_rank() :: comm.get_world_size()]
-    loader = _TestLoader(cfg, records, resizes=not isinstance(model, NetworkModel))
-    # Tuning cuDNN anew for each image size would cost far more than it gains.
-    with parametrize.cached(), torch.backends.cudnn.flags(enabled=True, benchmark=False):
-        return dict(inference_on_dataset(model, loader, evaluators))
+# By dataset, in percent.
+Results = dict[str, Scores]
 
 
-def default_selection_key(cfg: CfgNode, model: nn.Module) -> str:
-    return "map_r_50" if _scores_instances(model, map(load_dataset, cfg.DATASETS.VAL)) else "max_f"
+class SalientEvaluators(DatasetEvaluators):
+    """The saliency scores, and those of instances where the model and the dataset have them."""
+
+    def __init__(self, cfg: CfgNode, dataset_name: str, output_dir: str | Path | None) -> None:
+        kind, parts = kind_of(cfg), [SaliencyEvaluator(dataset_name, output_dir)]
+        evaluators: list[Any] = [*parts]
+        if kind.finds_instances and parts[0].dataset.kind == "instances":
+            classes = {
+                "class_agnostic": not kind.has_classes,
+                "class_names": cfg.DATASETS.CLASS_NAMES,
+            }
+            evaluators.append(InstanceEvaluator(dataset_name, output_dir, **classes))
+        super().__init__(evaluators)
+        self.score_keys = [key for evaluator in evaluators for key in evaluator.score_keys()]
 
 
-def selection_key(cfg: CfgNode, model: nn.Module) -> str:
-    """The validation score that chooses the best model, checked before any training."""
-    default, keys = default_selection_key(cfg, model), SaliencyEvaluator.score_keys()
-    keys += InstanceEvaluator.score_keys() if default == "map_r_50" else []
-    if (key := cfg.TEST.SELECT_BY or default) not in keys:
-        raise UserError(f"TEST.SELECT_BY is {key!r}: use one of {', '.join(keys)}")
-    return str(key)
+class TestLoader:
+    """Batches of one image, decoded ahead in threads. "photo" is "image" before any resizing."""
 
+    __test__ = False
 
-def _scores_instances(model: nn.Module, datasets: Iterable[Dataset]) -> bool:
-    return not isinstance(model, ConnNet) and all(d.kind == "instances" for d in datasets)
-
-
-class _TestLoader:
-    """Batches of one image, decoded ahead in threads."""
-
-    def __init__(self, cfg: CfgNode, records: list[Record], *, resizes: bool) -> None:
-        self._records = records
+    def __init__(self, cfg: CfgNode, dataset_name: str) -> None:
+        self._records = get_dataset(dataset_name).records[comm.get_rank() :: comm.get_world_size()]
         self._image_format = cfg.INPUT.FORMAT
         self._device = cfg.MODEL.DEVICE
-        self._sizing = Sizing.from_config(cfg) if resizes else None
+        self._sizing = None if kind_of(cfg).is_network else Sizing.from_config(cfg)
 
     def __len__(self) -> int:
         return len(self._records)
 
     def __iter__(self) -> Iterator[Inputs]:
-        photos = map_in_threads(read_record_photo, self._records)
-        for record, photo in zip(self._records, photos, strict=True):
-            image = torch.from_numpy(photo).to(self._device).permute(2, 0, 1).float()
+        arrays = map_in_threads(read_record_photo, self._records)
+        for record, array in zip(self._records, arrays, strict=True):
+            pixels = torch.from_numpy(array).to(self._device).permute(2, 0, 1).float()
+            photo = image = swap_channels(pixels, self._image_format)
             if self._sizing:
-                image = resize(image[None], self._sizing(*photo.shape[:2]), antialias=True)[0]
-            sample: dict[str, Any] = {"image": swap_channels(image, self._image_format)}
-            yield [record | sample]
+                image = resize(photo[None], self._sizing(*array.shape[:2]), antialias=True)[0]
+            yield [record | {"image": image, "photo": photo}]
+
+
+def run_evaluator(
+    cfg: CfgNode, model: nn.Module, loader: Iterable[Inputs], evaluator: DatasetEvaluator
+) -> Scores:
+    """All processes must call it, and the main one gets the scores.
+
+    The default evaluators get what `connnet predict` would give. Others get an R-CNN's own output.
+    """
+    if comm.get_world_size() > 1:
+        # Each process has its own BatchNorm statistics, and only the main one's are saved.
+        for buffer in model.buffers():
+            distributed.broadcast(buffer, src=0)
+    if isinstance(evaluator, SalientEvaluators) and not kind_of(cfg).is_network:
+        model = PostProcessedRCNN(cfg, model).train(model.training)
+    # Tuning cuDNN anew for each image size would cost far more than it gains.
+    with parametrize.cached(), torch.backends.cudnn.flags(enabled=True, benchmark=False):
+        return dict(inference_on_dataset(model, loader, evaluator))
+
+
+def by_key(tasks: Scores) -> dict[str, float]:
+    """The finite scores of all tasks. Where two tasks share a key, it is "task/key" in both."""
+    tasks = _finite(tasks)
+    keys = [key for scores in tasks.values() for key in scores]
+    return {
+        key if keys.count(key) == 1 else f"{task}/{key}": value
+        for task, scores in tasks.items()
+        for key, value in scores.items()
+    }
+
+
+def choose_selection_key(cfg: CfgNode, keys: list[str]) -> str:
+    """The one of the validation's score keys that chooses the best model."""
+    usual = (key for key in ("map_r_50", "max_f", "segm/AP", "AP") if key in keys)
+    if (key := cfg.TEST.SELECT_BY or next(usual, keys[0])) not in keys:
+        raise UserError(f"TEST.SELECT_BY is {key!r}: use one of {', '.join(keys)}")
+    return str(key)
+
+
+def report_results(results: Results, folder: RunFolder) -> None:
+    """Log the scores as tables, and write them to the folder."""
+    if not comm.is_main_process():
+        return
+    results = {name: _finite(tasks) for name, tasks in results.items()}
+    for task in dict.fromkeys(task for tasks in results.values() for task in tasks):
+        rows = [{"dataset": name} | tasks[task] for name, tasks in results.items() if task in tasks]
+        protocols = {"max_f": maps.PROTOCOL, "map_r_50": instances.PROTOCOL}
+        table = tabulate(rows, "keys", "github", floatfmt=".2f")
+        lines = [table, *(text for key, text in protocols.items() if key in rows[0])]
+        logger.info("Scores of %s, in percent:\n%s", task, "\n".join(lines))
+    folder.reserve(folder.results)
+    write_atomically(folder.results, json.dumps(results, indent=2))
+
+
+def _finite(tasks: dict[str, Any]) -> Scores:
+    """An evaluator may give NaN, as COCO's does for a size with no objects, or a bare number."""
+    nested = {
+        name: task if isinstance(task, dict) else {name: task} for name, task in tasks.items()
+    }
+    return {
+        name: {key: float(value) for key, value in task.items() if math.isfinite(value)}
+        for name, task in nested.items()
+    }

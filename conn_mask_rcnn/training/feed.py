@@ -9,7 +9,6 @@ import psutil
 import torch
 from torch.utils.data import DataLoader, default_collate
 
-from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.training.samples import Canvases, Sample, decode_sample
 
@@ -63,6 +62,7 @@ def feed(
     side: int,
     device: torch.device,
     cache_share: float,
+    workers: int,
 ) -> Iterator[Canvases]:
     """The canvases of each row of the (steps, batch) sample indices, on `device`.
 
@@ -76,17 +76,19 @@ def feed(
     if needed > cache_share * free or batches.size < 2 * len(samples):
         logger.info("Streaming %d training images from their files", len(samples))
         in_order = [samples[index] for index in batches.ravel().tolist()]
-        yield from _stream(in_order, batches.shape[1], side, device)
+        yield from _stream(in_order, batches.shape[1], side, device, workers)
         return
     logger.info("Caching %d training images on %s: %.1f GB", len(samples), device, needed / 1e9)
-    cache = _decode_all(samples, side, device)
+    cache = _decode_all(samples, side, device, workers)
     for indices in torch.from_numpy(batches).to(device):
         yield Canvases(*(field[indices] for field in cache))
 
 
-def _decode_all(samples: Sequence[Sample], side: int, device: torch.device) -> Canvases:
+def _decode_all(
+    samples: Sequence[Sample], side: int, device: torch.device, workers: int
+) -> Canvases:
     cache: list[torch.Tensor] = []
-    for number, chunk in enumerate(_stream(samples, _CACHE_FILL_BATCH, side, device)):
+    for number, chunk in enumerate(_stream(samples, _CACHE_FILL_BATCH, side, device, workers)):
         cache = cache or [field.new_empty(len(samples), *field.shape[1:]) for field in chunk]
         for field, rows in zip(cache, chunk, strict=True):
             field[number * _CACHE_FILL_BATCH :][: len(rows)] = rows
@@ -94,15 +96,14 @@ def _decode_all(samples: Sequence[Sample], side: int, device: torch.device) -> C
 
 
 def _stream(
-    samples: Sequence[Sample], batch_size: int, side: int, device: torch.device
+    samples: Sequence[Sample], batch_size: int, side: int, device: torch.device, workers: int
 ) -> Iterator[Canvases]:
     on_gpu = device.type == "cuda"
     loader: Iterable[Canvases | UserError] = DataLoader(
         samples,  # type: ignore[arg-type]
         batch_size,
         collate_fn=partial(_decode_batch, side=side),
-        # Threads cannot feed a GPU, as decoding masks holds the GIL. A CPU has no cores to spare.
-        num_workers=thread_count() if on_gpu else 0,
+        num_workers=workers,
         pin_memory=on_gpu,
         generator=torch.Generator(),  # or it would draw from the seed of training
     )

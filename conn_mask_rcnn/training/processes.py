@@ -1,4 +1,4 @@
-"""Several processes, on one machine or many, through torchrun."""
+"""Setting up a training process, and several on one machine or many through torchrun."""
 
 import gc
 import os
@@ -9,9 +9,28 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import torch
+from detectron2.config import CfgNode
 from torch import distributed
 
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.inference.devices import choose_device
+from conn_mask_rcnn.networks.build import check_test_augmentation
+from conn_mask_rcnn.plugin.catalog import register_datasets
+from conn_mask_rcnn.plugin.configuration import settle_config
+
+
+def set_up_process(cfg: CfgNode) -> CfgNode:
+    """Apply the keys that hold for the whole process, and return a settled copy of the config."""
+    cfg = settle_config(cfg)
+    check_test_augmentation(cfg)
+    device = torch.device(choose_device(cfg.MODEL.DEVICE))
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)  # pinned memory and streams go to the current one
+    torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
+    if precision := cfg.get("FLOAT32_PRECISION"):
+        torch.set_float32_matmul_precision(precision)
+    register_datasets([*cfg.DATASETS.TRAIN, *cfg.DATASETS.VAL, *cfg.DATASETS.TEST])
+    return cfg
 
 
 def is_launched() -> bool:

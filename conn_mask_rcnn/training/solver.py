@@ -1,30 +1,81 @@
-"""The optimizer, and learning rates that are a function of the step alone."""
+"""The optimizer and its schedule, with the meaning that Detectron2 gives their keys."""
 
-import math
 from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
+from detectron2 import solver as stock
 from detectron2.config import CfgNode
+from detectron2.solver.build import maybe_add_gradient_clipping
+from fvcore.common.param_scheduler import CosineParamScheduler
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.plugin.initialization import backbone_parameters
+from conn_mask_rcnn.plugin.keys import SCHEDULE_RULES, SOLVER_RULES, refuse_unused_keys
 
-_SCHEDULES = ("WarmupMultiStepLR", "WarmupCosineLR")
+
+def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
+    """A fused SGD or AdamW. On a GPU its rates are tensors, so that a CUDA graph can replay it."""
+    refuse_unused_keys(cfg, SOLVER_RULES)
+    options, device = cfg.SOLVER, next(model.parameters()).device
+    if options.OPTIMIZER not in ("SGD", "AdamW"):
+        raise UserError(f"SOLVER.OPTIMIZER is {options.OPTIMIZER!r}: use SGD or AdamW")
+    if (clipping := options.CLIP_GRADIENTS.CLIP_TYPE) not in ("value", "norm"):
+        raise UserError(
+            f"SOLVER.CLIP_GRADIENTS.CLIP_TYPE is {clipping!r}: use value or norm, which clip each "
+            "parameter, or SOLVER.MAX_GRAD_NORM for the whole model"
+        )
+    pretrained = set(backbone_parameters(model) if cfg.MODEL.ENCODER.PRETRAINED else ())
+    by_setting: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
+    for group in stock.get_default_optimizer_params(
+        model,
+        base_lr=options.BASE_LR,
+        weight_decay=options.WEIGHT_DECAY,
+        weight_decay_norm=options.WEIGHT_DECAY_NORM,
+        bias_lr_factor=options.BIAS_LR_FACTOR,
+        weight_decay_bias=options.WEIGHT_DECAY_BIAS,
+    ):
+        for parameter in group["params"]:
+            rate = group["lr"] * (options.ENCODER_LR_FACTOR if parameter in pretrained else 1)
+            setting = rate, group["weight_decay"], parameter in pretrained
+            by_setting.setdefault(setting, []).append(parameter)
+    on_gpu = device.type == "cuda"
+    groups = [
+        {
+            "params": parameters,
+            "lr": torch.tensor(float(rate), device=device) if on_gpu else rate,
+            "initial_lr": rate,
+            "weight_decay": decay,
+            "is_pretrained": is_pretrained,
+        }
+        for (rate, decay, is_pretrained), parameters in by_setting.items()
+    ]
+    if options.OPTIMIZER == "AdamW":
+        adam = maybe_add_gradient_clipping(cfg, torch.optim.AdamW)
+        return adam(groups, fused=True, capturable=on_gpu)
+    sgd = maybe_add_gradient_clipping(cfg, torch.optim.SGD)
+    return sgd(groups, momentum=options.MOMENTUM, nesterov=options.NESTEROV, fused=True)
 
 
-def learning_rate(solver: CfgNode, step: int) -> float:
-    """The rate of the new layers at `step`, from the SOLVER node."""
-    if solver.LR_SCHEDULER_NAME == "WarmupCosineLR":
-        remaining = (1 + math.cos(math.pi * step / solver.MAX_ITER)) / 2
-        factor = solver.FINAL_LR_FACTOR + (1 - solver.FINAL_LR_FACTOR) * remaining
-    else:
-        factor = solver.GAMMA ** bisect_right(sorted(solver.STEPS), step)
-    # A short run is not spent warming up.
-    warmup = min(solver.WARMUP_ITERS, solver.MAX_ITER // 4)
-    if step < warmup:
-        factor *= solver.WARMUP_FACTOR + (1 - solver.WARMUP_FACTOR) * step / warmup
-    return solver.BASE_LR * factor
+def build_lr_scheduler(cfg: CfgNode, optimizer: Optimizer) -> LRScheduler:
+    refuse_unused_keys(cfg, SCHEDULE_RULES)
+    options = cfg.SOLVER
+    try:
+        if not (options.FINAL_LR_FACTOR and options.LR_SCHEDULER_NAME == "WarmupCosineLR"):
+            return stock.build_lr_scheduler(cfg, optimizer)
+        warmup = min(options.WARMUP_ITERS / options.MAX_ITER, 1.0)
+        cosine = CosineParamScheduler(1, options.FINAL_LR_FACTOR)
+        curve = stock.WarmupParamScheduler(
+            cosine, options.WARMUP_FACTOR, warmup, options.WARMUP_METHOD
+        )
+        return stock.LRMultiplier(optimizer, curve, options.MAX_ITER)
+    except ValueError as error:
+        raise UserError(f"SOLVER.LR_SCHEDULER_NAME, STEPS or WARMUP_METHOD: {error}") from error
 
 
 def last_iteration(cfg: CfgNode) -> int:
@@ -32,80 +83,34 @@ def last_iteration(cfg: CfgNode) -> int:
     return min(cfg.SOLVER.STOP_ITER or cfg.SOLVER.MAX_ITER, cfg.SOLVER.MAX_ITER)
 
 
-def stage(solver: CfgNode, step: int) -> int:
-    """1 while only the new layers train, 2 while only the encoder does, then 3."""
-    first, second = solver.STAGES
-    return 1 + bisect_right([first * solver.MAX_ITER, (first + second) * solver.MAX_ITER], step)
+class Stages:
+    """SOLVER.STAGES: first only the new layers train, then only the encoder, and then all."""
 
-
-class Solver:
-    """A fused optimizer whose rates are tensors, so that a CUDA graph can replay its step."""
-
-    def __init__(self, cfg: CfgNode, model: nn.Module) -> None:
-        self.options = options = cfg.SOLVER
-        if options.LR_SCHEDULER_NAME not in _SCHEDULES:
-            raise UserError(f"SOLVER.LR_SCHEDULER_NAME must be one of {', '.join(_SCHEDULES)}")
+    def __init__(self, options: CfgNode, optimizer: Optimizer) -> None:
         if len(options.STAGES) != 2 or min(options.STAGES) < 0 or sum(options.STAGES) > 1:
             raise UserError(f"SOLVER.STAGES is {options.STAGES}: give two shares of MAX_ITER")
-        self.parameters = [p for p in model.parameters() if p.requires_grad]
-        device = self.parameters[0].device
-        pretrained = set(backbone_parameters(model) if cfg.MODEL.ENCODER.PRETRAINED else ())
-        groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
-        for parameter in self.parameters:
-            groups.setdefault((parameter in pretrained, parameter.dim() > 1), []).append(parameter)
-        parameter_groups = [
-            {
-                "params": parameters,
-                "lr": torch.zeros((), device=device),
-                "weight_decay": options.WEIGHT_DECAY if is_weight else options.WEIGHT_DECAY_NORM,
-                "is_pretrained": is_pretrained,
-            }
-            for (is_pretrained, is_weight), parameters in groups.items()
-        ]
-        self.is_staged = bool(pretrained)
-        self.optimizer: torch.optim.Optimizer
-        if options.OPTIMIZER == "AdamW":
-            on_gpu = device.type == "cuda"
-            self.optimizer = torch.optim.AdamW(parameter_groups, fused=True, capturable=on_gpu)
-        elif options.OPTIMIZER == "SGD":
-            self.optimizer = torch.optim.SGD(
-                parameter_groups, momentum=options.MOMENTUM, nesterov=options.NESTEROV, fused=True
-            )
-        else:
-            raise UserError(f"SOLVER.OPTIMIZER is {options.OPTIMIZER!r}: use SGD or AdamW")
+        groups = optimizer.param_groups
+        pretrained = [group for group in groups if group.get("is_pretrained")]
+        new = [group for group in groups if not group.get("is_pretrained")]
+        self._resting: tuple[list[dict[str, Any]], ...] = (
+            (pretrained, new, []) if pretrained else ([], [], [])
+        )
+        self._ends = [options.STAGES[0] * options.MAX_ITER, sum(options.STAGES) * options.MAX_ITER]
 
-    def set_rates(self, step: int) -> None:
-        """A stage rests the other layers by giving them a rate of zero."""
-        rate = learning_rate(self.options, step)
-        current = stage(self.options, step) if self.is_staged else 3
-        for group in self.optimizer.param_groups:
-            if group["is_pretrained"]:
-                group["lr"].fill_(rate * self.options.ENCODER_LR_FACTOR * (current != 1))
-            else:
-                group["lr"].fill_(rate * (current != 2))
+    @contextmanager
+    def at(self, step: int) -> Iterator[None]:
+        """Within the block, the layers that rest have a rate of zero."""
+        groups = self._resting[bisect_right(self._ends, step)]
+        rates = [group["lr"] * 1 for group in groups]
+        for group in groups:
+            _set_rate(group, 0.0)
+        yield
+        for group, rate in zip(groups, rates, strict=True):
+            _set_rate(group, rate)
 
-    def update(self, loss: Tensor) -> None:
-        self.optimizer.zero_grad()
-        loss.backward()
-        clip = self.options.CLIP_GRADIENTS
-        if clip.ENABLED and clip.CLIP_TYPE == "value":
-            nn.utils.clip_grad_value_(self.parameters, clip.CLIP_VALUE)
-        elif clip.ENABLED:
-            nn.utils.clip_grad_norm_(self.parameters, clip.CLIP_VALUE, clip.NORM_TYPE)
-        self.optimizer.step()
 
-    def state(self) -> dict[str, Tensor]:
-        return {
-            f"{index}/{key}": tensor
-            for index, parameter in enumerate(self.parameters)
-            for key, tensor in self.optimizer.state[parameter].items()
-        }
-
-    def load_state(self, state: dict[str, Tensor]) -> None:
-        for name, tensor in state.items():
-            index, key = name.split("/")
-            parameter = self.parameters[int(index)]
-            # Fused kernels walk memory in order, so a moment needs its parameter's layout.
-            like = parameter if tensor.shape == parameter.shape else tensor
-            restored = torch.empty_like(like, device=parameter.device).copy_(tensor)
-            self.optimizer.state[parameter][key] = restored
+def _set_rate(group: dict[str, Any], rate: Any) -> None:
+    if isinstance(group["lr"], Tensor):
+        group["lr"].fill_(rate)  # a CUDA graph reads this very tensor
+    else:
+        group["lr"] = rate

@@ -9,64 +9,89 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
+from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.networks.precision import has_bfloat16
 from conn_mask_rcnn.networks.replay import Replay
-from conn_mask_rcnn.plugin.batches import batch_to_inputs
-from conn_mask_rcnn.plugin.meta_archs import NetworkModel
+from conn_mask_rcnn.plugin.batches import Inputs, batch_to_inputs
 from conn_mask_rcnn.training.augmentation import Augmentation
 from conn_mask_rcnn.training.cpu import keep_freed_memory, unfuse_attention
 from conn_mask_rcnn.training.samples import Canvases
-from conn_mask_rcnn.training.solver import Solver
+from conn_mask_rcnn.training.solver import Stages
+
+
+def prepare_model(cfg: CfgNode, model: nn.Module) -> None:
+    """Set it up for its device. This comes before the optimizer, whose state follows its layout."""
+    on_cpu = cfg.MODEL.DEVICE == "cpu"
+    if on_cpu:
+        keep_freed_memory()
+        if uses_bfloat16(cfg):
+            unfuse_attention(model)
+    if on_cpu or kind_of(cfg).is_network:
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if cfg.SOLVER.FREEZE_NORM_STATS:
+        for norm in (module for module in model.modules() if isinstance(module, nn.BatchNorm2d)):
+            norm.register_forward_pre_hook(_use_stored_statistics)
+
+
+def uses_bfloat16(cfg: CfgNode) -> bool:
+    is_wanted = cfg.SOLVER.BFLOAT16 or cfg.SOLVER.AMP.ENABLED
+    return is_wanted and has_bfloat16(torch.device(cfg.MODEL.DEVICE))
 
 
 class TrainingStep:
     """On one GPU, the project's own networks replay the whole step as a CUDA graph."""
 
-    def __init__(self, cfg: CfgNode, model: nn.Module) -> None:
-        device = torch.device(cfg.MODEL.DEVICE)
-        on_gpu = device.type == "cuda"
+    def __init__(self, cfg: CfgNode, model: nn.Module, optimizer: Optimizer) -> None:
         self._cfg = cfg
-        self._is_static = isinstance(model, NetworkModel)
-        self.mixed_precision = cfg.SOLVER.AMP.ENABLED and has_bfloat16(device)
-        if not on_gpu:
-            keep_freed_memory()
-            if self.mixed_precision:
-                unfuse_attention(model)
-        if self._is_static or not on_gpu:
-            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if cfg.SOLVER.FREEZE_NORM_STATS:
-            for norm in (m for m in model.modules() if isinstance(m, nn.BatchNorm2d)):
-                norm.register_forward_pre_hook(_use_stored_statistics)
-        self.solver = Solver(cfg, model)
+        self._optimizer = optimizer
+        self._parameters = [
+            parameter for parameter in model.parameters() if parameter.requires_grad
+        ]
+        self._device = device = torch.device(cfg.MODEL.DEVICE)
+        self._takes_batches = kind_of(cfg).is_network
+        self._bfloat16 = uses_bfloat16(cfg)
+        self._stages = Stages(cfg.SOLVER, optimizer)
         self.augmentation = Augmentation.from_config(cfg)
         self._forward: Callable[[Any], dict[str, Tensor]] = model
-        self._run: Callable[..., dict[str, Tensor]] = self._train_on
-        if comm.get_world_size() > 1:
+        is_static = device.type == "cuda" and self._takes_batches
+        if is_shared := comm.get_world_size() > 1:
             self._forward = DistributedDataParallel(
-                model, broadcast_buffers=False, find_unused_parameters=not self._is_static
+                model,
+                broadcast_buffers=False,
+                find_unused_parameters=not kind_of(cfg).is_standalone,
             )
-        elif on_gpu and self._is_static:
-            self._run = Replay(self._train_on, device, warmup_calls=3)
-        if on_gpu and self._is_static and cfg.SOLVER.COMPILE:
+        if is_static and cfg.SOLVER.COMPILE:
             self._forward = torch.compile(self._forward, dynamic=False)
+        # A graph would keep a rate that is a plain number as it was at the capture.
+        has_tensor_rates = all(isinstance(group["lr"], Tensor) for group in optimizer.param_groups)
+        self._run: Callable[..., dict[str, Tensor]] = self._train_on_canvases
+        if is_static and has_tensor_rates and cfg.SOLVER.CUDA_GRAPH and not is_shared:
+            self._run = Replay(self._train_on_canvases, device, warmup_calls=3)
 
-    def __call__(self, step: int, canvases: Canvases) -> dict[str, Tensor]:
+    def __call__(self, step: int, data: Canvases | Inputs) -> dict[str, Tensor]:
         """The losses, still on the device. They are valid until the next call."""
         seed = np.random.SeedSequence([self._cfg.SEED, step, comm.get_rank()]).generate_state(1)
         torch.manual_seed(int(seed[0]))
-        self.solver.set_rates(step)
-        return self._run(*canvases)
+        with self._stages.at(step):
+            return self._run(*data) if isinstance(data, Canvases) else self._train_on(data)
 
-    def _train_on(self, *fields: Tensor) -> dict[str, Tensor]:
+    def _train_on_canvases(self, *fields: Tensor) -> dict[str, Tensor]:
         batch = self.augmentation(Canvases(*fields))
-        inputs = batch if self._is_static else batch_to_inputs(batch, self._cfg.INPUT.FORMAT)
-        with torch.autocast(
-            batch.images.device.type, torch.bfloat16, self.mixed_precision, cache_enabled=False
-        ):
+        return self._train_on(
+            batch if self._takes_batches else batch_to_inputs(batch, self._cfg.INPUT.FORMAT)
+        )
+
+    def _train_on(self, inputs: Any) -> dict[str, Tensor]:
+        with torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, cache_enabled=False):
             losses = self._forward(inputs)
-        self.solver.update(torch.stack(list(losses.values())).sum())
-        return {name: loss.detach() for name, loss in losses.items()}
+        self._optimizer.zero_grad()
+        torch.stack([loss.float() for loss in losses.values()]).sum().backward()
+        if self._cfg.SOLVER.MAX_GRAD_NORM:
+            nn.utils.clip_grad_norm_(self._parameters, self._cfg.SOLVER.MAX_GRAD_NORM)
+        self._optimizer.step()
+        return {name: loss.detach().float() for name, loss in losses.items()}
 
 
 def _use_stored_statistics(norm: nn.Module, inputs: object) -> None:

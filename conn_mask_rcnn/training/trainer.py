@@ -1,203 +1,330 @@
-"""The training loop, with its validation and checkpoints."""
+"""The trainer: Detectron2's loop and extension points, with a faster step and an exact resume."""
 
-import hashlib
-import json
 import logging
-from collections.abc import Iterator
-from contextlib import closing
+import secrets
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
+from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.config import CfgNode
+from detectron2.engine import DefaultTrainer, HookBase, TrainerBase
+from detectron2.engine.hooks import PreciseBN
+from detectron2.evaluation import DatasetEvaluator, verify_results
 from detectron2.utils import comm
-from detectron2.utils.events import EventStorage
+from detectron2.utils.events import EventWriter, JSONWriter, TensorboardXWriter
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from conn_mask_rcnn.checkpoints.header import Header, read_header
-from conn_mask_rcnn.checkpoints.run_folder import RunFolder
+from conn_mask_rcnn.checkpoints.run_folder import EVENTS_SUFFIX, RunFolder
 from conn_mask_rcnn.checkpoints.weights import (
     encoder_fingerprint,
     read_optimizer_state,
     stored_state,
     write_weights,
 )
-from conn_mask_rcnn.config import config_to_values
-from conn_mask_rcnn.config.defaults import has_classes
-from conn_mask_rcnn.data.classes import records_with_classes, renumbered
-from conn_mask_rcnn.data.coco import Record, refuse_only_crowds
-from conn_mask_rcnn.data.datasets import Dataset
+from conn_mask_rcnn.checkpoints.zoo import strip_url
+from conn_mask_rcnn.config import config_to_values, kind_of
+from conn_mask_rcnn.data.classes import merge_classes
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.metrics.maps import LOWER_IS_BETTER
-from conn_mask_rcnn.plugin.meta_archs import ConnNet, weight_holder
-from conn_mask_rcnn.training.evaluation import default_selection_key, score_model, selection_key
-from conn_mask_rcnn.training.feed import Order, feed
-from conn_mask_rcnn.training.monitor import Monitor, divergence_error
-from conn_mask_rcnn.training.samples import Canvases, Sample
-from conn_mask_rcnn.training.solver import last_iteration
-from conn_mask_rcnn.training.step import TrainingStep
+from conn_mask_rcnn.plugin.catalog import pooled_name
+from conn_mask_rcnn.plugin.initialization import (
+    Loaded,
+    build_checked_model,
+    check_weights,
+    load_weights,
+)
+from conn_mask_rcnn.plugin.keys import LOADER_RULES, TEST_RULES, refuse_unused_keys
+from conn_mask_rcnn.registries import HOOK_REGISTRY
+from conn_mask_rcnn.training import evaluation, hooks, solver, state
+from conn_mask_rcnn.training.loader import CanvasLoader, load_datasets, stock_loader
+from conn_mask_rcnn.training.logs import logging_to
+from conn_mask_rcnn.training.processes import set_up_process
+from conn_mask_rcnn.training.step import TrainingStep, prepare_model, uses_bfloat16
 
 logger = logging.getLogger(__name__)
 
-_REPORT_PERIOD = 20
-# Images are kept this much larger than the training size, for the crops that zoom in.
-_DECODE_MARGIN = 1.5
 
+class Trainer(TrainerBase):
+    """Use it, and override its class methods, as you would Detectron2's DefaultTrainer.
 
-class Trainer:
-    """Data order, augmentation and rates follow from the seed and the step.
-
-    So a checkpoint needs only the weights, the optimizer's moments and the best score so far.
+    With the default loader, the data order and the augmentation follow from the seed and the step.
+    So a checkpoint needs only the weights, the optimizer's moments and the best scores so far.
     """
 
-    def __init__(
-        self, cfg: CfgNode, model: nn.Module, datasets: list[Dataset], earlier_sets: list[str]
-    ) -> None:
-        """`earlier_sets` are the datasets that the model's weights have been trained on."""
-        self.cfg = cfg
-        self.model = model.train()
-        self.samples = _make_samples(cfg, model, datasets)
-        batch_size, world = cfg.SOLVER.IMS_PER_BATCH, comm.get_world_size()
-        if batch_size < 1 or batch_size % world:
-            raise UserError(
-                f"SOLVER.IMS_PER_BATCH is {batch_size}: {world} processes cannot share it"
-            )
-        sizes = [len(dataset.records) for dataset in datasets]
-        self.order = Order(sizes, cfg.DATASETS.TRAIN_SHARES, batch_size, cfg.SEED)
-        self.data_digest = _digest(datasets)
-        self.folder = RunFolder(cfg.OUTPUT_DIR)
-        self.step = TrainingStep(cfg, model)
-        self.start = 0
-        self.stop = last_iteration(cfg)
-        self.best_scores: dict[str, float] = {}
-        self.select_by = selection_key(cfg, model) if cfg.DATASETS.VAL else ""
-        training_sets = list(dict.fromkeys([*earlier_sets, *cfg.DATASETS.TRAIN]))
-        self.header = Header(config_to_values(cfg), training_sets, encoder_fingerprint(cfg))
+    auto_scale_workers = staticmethod(DefaultTrainer.auto_scale_workers)
 
-    def resume(self, checkpoint: Path) -> None:
-        """Take up the rest of the state of the checkpoint whose weights the model holds."""
-        header = read_header(checkpoint)
-        progress = header.progress
-        self.start, self.best_scores = progress["steps"], progress.get("best_scores", {})
+    def __init__(self, cfg: CfgNode, *, overwrite: bool = False) -> None:
+        """`overwrite` lets it replace a run that OUTPUT_DIR holds."""
+        super().__init__()
+        self.cfg = cfg = _settled_for_training(cfg)
+        self.folder = RunFolder(cfg.OUTPUT_DIR)
+        if overwrite and self.folder.holds(Path(strip_url(cfg.MODEL.WEIGHTS))):
+            raise UserError(f"--overwrite would remove {cfg.MODEL.WEIGHTS}: set another OUTPUT_DIR")
+        self._overwrite, self._resume = overwrite, False
+        self._has_own_seed = cfg.SEED >= 0
+        if not self._has_own_seed:
+            cfg.SEED = comm.all_gather(secrets.randbelow(2**31))[0]
+        self.data_loader = self.build_train_loader(cfg)
+        self._check_test_data()
+        torch.manual_seed(cfg.SEED)
+        self.model = self.build_model(cfg).train()
+        prepare_model(cfg, self.model)
+        self.optimizer = self.build_optimizer(cfg, self.model)
+        self.scheduler = self.build_lr_scheduler(cfg, self.optimizer)
+        self.step = TrainingStep(cfg, self.model, self.optimizer)
+        self.checkpointer = _SideCheckpointer(self.model, cfg.OUTPUT_DIR)
+        self.max_iter = solver.last_iteration(cfg)
+        self.best_scores: dict[str, float] = {}
+        self.results: evaluation.Results = {}
+        self.losses: dict[str, Tensor] = {}
+        self.data: Any = None  # the latest step's
+        self._loaded: Loaded | None = None
+        self.register_hooks(self.build_hooks())
+
+    @classmethod
+    def build_model(cls, cfg: CfgNode) -> nn.Module:
+        return build_checked_model(cfg)
+
+    @classmethod
+    def build_optimizer(cls, cfg: CfgNode, model: nn.Module) -> Optimizer:
+        return solver.build_optimizer(cfg, model)
+
+    @classmethod
+    def build_lr_scheduler(cls, cfg: CfgNode, optimizer: Optimizer) -> LRScheduler:
+        return solver.build_lr_scheduler(cfg, optimizer)
+
+    @classmethod
+    def build_train_loader(cls, cfg: CfgNode) -> Iterable[Any]:
+        """Any loader of Detectron2's lists of dicts will do in its place."""
+        refuse_unused_keys(cfg, LOADER_RULES)
+        return CanvasLoader(cfg) if cfg.DATALOADER.BATCHED else stock_loader(cfg)
+
+    @classmethod
+    def build_test_loader(cls, cfg: CfgNode, dataset_name: str) -> Iterable[Any]:
+        refuse_unused_keys(cfg, TEST_RULES)
+        return evaluation.TestLoader(cfg, dataset_name)
+
+    @classmethod
+    def build_evaluator(cls, cfg: CfgNode, dataset_name: str) -> DatasetEvaluator:
+        folder = RunFolder(cfg.OUTPUT_DIR)
+        saved = folder.predictions(dataset_name) if cfg.TEST.SAVE_PREDICTIONS else None
+        if saved and comm.is_main_process():
+            folder.start_predictions(dataset_name)
+        comm.synchronize()
+        return evaluation.SalientEvaluators(cfg, dataset_name, saved)
+
+    def build_hooks(self) -> list[HookBase]:
+        cfg = self.cfg
+        built: list[HookBase] = [hooks.ReportLosses(), hooks.StepScheduler()]
+        if cfg.TEST.PRECISE_BN.ENABLED:
+            loader, steps = self.build_train_loader(cfg), cfg.TEST.PRECISE_BN.NUM_ITER
+            built.append(PreciseBN(cfg.TEST.EVAL_PERIOD, self.model, loader, steps))
+        built += [HOOK_REGISTRY.get(name)(cfg) for name in cfg.SOLVER.HOOKS]
+        return [
+            *built,
+            hooks.Validate(),
+            hooks.ShowPredictions(),
+            hooks.WriteEvents(),
+            hooks.SaveCheckpoints(),
+        ]
+
+    def build_writers(self) -> list[EventWriter]:
+        board = {"purge_step": self.start_iter, "filename_suffix": EVENTS_SUFFIX}
+        return [
+            JSONWriter(str(self.folder.metrics)),
+            TensorboardXWriter(self.cfg.OUTPUT_DIR, **board),
+        ]
+
+    @classmethod
+    def test(
+        cls,
+        cfg: CfgNode,
+        model: nn.Module,
+        evaluators: DatasetEvaluator | Sequence[DatasetEvaluator] | None = None,
+    ) -> dict[str, Any]:
+        """The scores of DATASETS.TEST, by dataset unless there is just one, as in Detectron2."""
+        names, results = cfg.DATASETS.TEST, {}
+        given = [evaluators] if isinstance(evaluators, DatasetEvaluator) else evaluators
+        for name, evaluator in zip(names, given or [None] * len(names), strict=True):
+            loader = cls.build_test_loader(cfg, name)
+            evaluator = evaluator or cls.build_evaluator(cfg, name)
+            results[name] = evaluation.run_evaluator(cfg, model, loader, evaluator)
+        return results[names[0]] if len(names) == 1 else results
+
+    @classmethod
+    def test_and_report(cls, cfg: CfgNode, model: nn.Module) -> evaluation.Results:
+        """`test`, always by dataset, with the scores logged and written to OUTPUT_DIR."""
+        names, scores = cfg.DATASETS.TEST, cls.test(cfg, model)
+        results = {names[0]: scores} if len(names) == 1 else scores
+        evaluation.report_results(results, RunFolder(cfg.OUTPUT_DIR))
+        is_checked = cfg.TEST.EXPECTED_RESULTS and comm.is_main_process()
+        if is_checked and len(names) != 1:
+            raise UserError("TEST.EXPECTED_RESULTS needs exactly one set in DATASETS.TEST")
+        if is_checked:
+            verify_results(cfg, scores)
+        return results
+
+    def score(self, dataset_names: Sequence[str]) -> dict[str, float]:
+        """The scores of the datasets taken as one, by key. Only the main process gets them."""
+        return evaluation.by_key(self.test(self._config_to_score(dataset_names), self.model))
+
+    def resume_or_load(self, resume: bool = True) -> None:
+        """Continue from the last checkpoint, if asked and there is one, or load MODEL.WEIGHTS."""
+        self._resume = resume
+        checkpoint = self.folder.last_checkpoint() if resume else None
+        cfg = self.cfg.clone()
+        if checkpoint:
+            header = read_header(checkpoint)
+            self.cfg.SEED = self.cfg.SEED if self._has_own_seed else header.config["SEED"]
+            state.check_same_run(checkpoint, header, self.cfg)
+            cfg.MODEL.WEIGHTS = str(checkpoint)
+        check_weights(cfg, strict=False)
+        self._loaded = load_weights(cfg, self.model, strict=bool(checkpoint))
+        if checkpoint:
+            self._take_up_progress(checkpoint, header)
+
+    def train(self) -> dict[str, Any]:
+        """Train, and score DATASETS.TEST. Returns what `test` does."""
+        if self._loaded is None:
+            self.resume_or_load(resume=False)
+        cfg, folder, is_main = self.cfg, self.folder, comm.is_main_process()
+        tests = cfg.DATASETS.TEST if cfg.TEST.SAVE_PREDICTIONS else ()
+        claim = folder.claim(resume=self._resume, overwrite=self._overwrite, tests=tests)
+        with claim if is_main else nullcontext(), logging_to(folder.log, cfg):
+            if is_main:
+                folder.start(cfg.dump(), clear=self._overwrite)
+            comm.synchronize()
+            self._log_start()
+            super().train(self.start_iter, self.max_iter)
+            self.save(folder.final_weights)
+            logger.info("Wrote %s", folder.final_weights)
+            self.results = self.test_and_report(cfg, self.model)
+        return next(iter(self.results.values())) if len(self.results) == 1 else self.results
+
+    def before_train(self) -> None:
+        # Last, so that they hold what the hooks that were registered later do in the same step.
+        self._hooks.sort(
+            key=lambda hook: isinstance(hook, hooks.WriteEvents | hooks.SaveCheckpoints)
+        )
+        self._batches: Iterator[Any] = iter(self.data_loader)
+        # Reading the losses makes the host wait for a GPU, which only others' hooks have a use for.
+        has_other_hooks = not all(isinstance(hook, hooks.TrainerHook) for hook in self._hooks)
+        self._stores_losses = has_other_hooks or self.cfg.MODEL.DEVICE == "cpu"
+        super().before_train()
+
+    def run_step(self) -> None:
+        self.data = next(self._batches)
+        try:
+            self.losses = self.step(self.iter, self.data)
+        except FloatingPointError as error:  # Detectron2's proposals notice it first
+            raise hooks.divergence_error(self.cfg, self.iter) from error
+        if self._stores_losses:
+            losses = {name: float(loss) for name, loss in self.losses.items()}
+            self.storage.put_scalars(
+                total_loss=sum(losses.values()), **losses, smoothing_hint=False
+            )
+
+    def save(self, path: Path, *, resumable: bool = False) -> None:
+        """Write the weights with their config, and if `resumable` the rest of the run's state."""
+        if not comm.is_main_process():
+            return
+        cfg, loaded = self.cfg, self._loaded or Loaded()
+        training_sets = list(dict.fromkeys([*loaded.training_sets, *cfg.DATASETS.TRAIN]))
+        header = Header(config_to_values(cfg), training_sets, encoder_fingerprint(cfg))
+        weights = stored_state(self.model, whole=not header.encoder_fingerprint)
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise hooks.divergence_error(cfg, self.iter)
+        rest = None
+        if resumable:
+            progress = {
+                "steps": self.iter + 1,
+                "best_scores": self.best_scores,
+                "data": self._digest,
+            }
+            header = replace(header, progress=progress)
+            rest = state.pack_state(self.model, self.optimizer, self.state_dict().get("hooks", {}))
+        self.folder.reserve(path)
+        write_weights(path, weights, header, rest)
+
+    @property
+    def _digest(self) -> str:
+        return getattr(self.data_loader, "digest", "")
+
+    def _take_up_progress(self, checkpoint: Path, header: Header) -> None:
+        progress, cfg = header.progress, self.cfg
+        self.start_iter, self.best_scores = progress["steps"], progress.get("best_scores", {})
         if progress.get("best_score") is not None:  # releases up to 0.2 kept that one alone
-            key = header.cfg().TEST.SELECT_BY or default_selection_key(self.cfg, self.model)
+            key = evaluation.choose_selection_key(header.cfg(), self._validation_keys())
             self.best_scores = {key: abs(progress["best_score"])}
-        if progress["data"] != self.data_digest:
+        if progress["data"] != self._digest:
             raise UserError(
                 f"{checkpoint} was trained on other images or labels than "
-                f"{' and '.join(self.cfg.DATASETS.TRAIN)} now has: it has been converted anew"
+                f"{' and '.join(cfg.DATASETS.TRAIN)} now has: it has been converted anew"
             )
-        if self.start > self.stop:
-            raise UserError(f"{checkpoint} is past the {self.stop} iterations that are asked for")
-        self.step.solver.load_state(read_optimizer_state(checkpoint))
-        logger.info("Resuming %s after iteration %d", checkpoint, self.start)
+        if self.start_iter > self.max_iter:
+            raise UserError(
+                f"{checkpoint} is past the {self.max_iter} iterations that are asked for"
+            )
+        saved = state.unpack_state(read_optimizer_state(checkpoint), self.model, self.optimizer)
+        self.load_state_dict({"iteration": self.start_iter - 1, "hooks": saved})
+        if isinstance(self.data_loader, CanvasLoader):
+            self.data_loader.start = self.start_iter
+        with warnings.catch_warnings(action="ignore"):  # that no optimizer step comes in between
+            for _ in range(min(self.start_iter, self.max_iter - 1)):
+                self.scheduler.step()
 
-    def train(self) -> None:
+    def _check_test_data(self) -> None:
+        """Now, so that a missing dataset or a wrong key does not fail the run hours later."""
         cfg = self.cfg
-        precision = "bfloat16 mixed precision" if self.step.mixed_precision else "float32"
-        logger.info("Training for %d iterations in %s", self.stop - self.start, precision)
-        batches = self.batches()
-        with (
-            EventStorage(self.start) as storage,
-            closing(Monitor(cfg, self.folder, self.start, self.stop)) as monitor,
-        ):
-            for step, canvases in enumerate(batches, self.start):
-                storage.iter = step
-                try:
-                    monitor.add(self.step(step, canvases))
-                except FloatingPointError as error:  # Detectron2's proposals notice it first
-                    raise divergence_error(cfg, step) from error
-                self._after_step(step, canvases, monitor)
-        self._save(self.folder.final_weights, self.stop - 1)
+        for name in cfg.DATASETS.TEST:
+            self.build_test_loader(cfg, name)
+        if cfg.DATASETS.VAL and (keys := self._validation_keys()):
+            evaluation.choose_selection_key(cfg, keys)
 
-    def batches(self) -> Iterator[Canvases]:
-        """This process's part of each remaining step's images."""
-        cfg, rank, world = self.cfg, comm.get_rank(), comm.get_world_size()
-        indices = np.array([self.order(step) for step in range(self.start, self.stop)], np.int64)
-        longest = max(max(s.record["height"], s.record["width"]) for s in self.samples)
-        return feed(
-            self.samples,
-            indices.reshape(-1, cfg.SOLVER.IMS_PER_BATCH)[:, rank::world],
-            min(longest, round(_DECODE_MARGIN * self.step.augmentation.size)),
-            torch.device(cfg.MODEL.DEVICE),
-            cfg.DATALOADER.CACHE_SHARE,
-        )
+    def _validation_keys(self) -> list[str]:
+        """Empty where the evaluator does not tell them in advance."""
+        cfg = self._config_to_score(self.cfg.DATASETS.VAL)
+        return getattr(self.build_evaluator(cfg, cfg.DATASETS.TEST[0]), "score_keys", [])
 
-    def _after_step(self, step: int, canvases: Canvases, monitor: Monitor) -> None:
-        def is_due(period: int) -> bool:
-            return step + 1 == self.stop or (period > 0 and (step + 1) % period == 0)
+    def _config_to_score(self, dataset_names: Sequence[str]) -> CfgNode:
+        cfg = self.cfg.clone()
+        cfg.DATASETS.TEST, cfg.TEST.SAVE_PREDICTIONS = (pooled_name(dataset_names),), False
+        return cfg
 
-        validates = bool(self.cfg.DATASETS.VAL) and is_due(self.cfg.TEST.EVAL_PERIOD)
-        saves = is_due(self.cfg.SOLVER.CHECKPOINT_PERIOD)
-        if not (validates or saves or is_due(_REPORT_PERIOD)):
-            return
-        monitor.report(step)
-        if validates:
-            monitor.record(self._validate(step))
-        if validates or saves:
-            monitor.picture(self.model, self.step.augmentation(canvases), step)
-        monitor.flush()
-        if saves:
-            path = self.folder.checkpoint_path(step)
-            self._save(path, step, self.step.solver.state())
-            if comm.is_main_process():
-                self.folder.mark_last(path)
-
-    def _validate(self, step: int) -> dict[str, float]:
-        tasks = score_model(self.cfg, self.model, self.cfg.DATASETS.VAL)
-        if not comm.is_main_process():
-            return {}
-        scores = {key: value for task in tasks.values() for key, value in task.items()}
-        key, sign = self.select_by, -1 if self.select_by in LOWER_IS_BETTER else 1
-        score = sign * scores[key]
-        logger.info("Validation: %s", "  ".join(f"{k}: {v:.2f}" for k, v in scores.items()))
-        if key not in self.best_scores or score > sign * self.best_scores[key]:
-            self.best_scores = scores
-            self._save(self.folder.best_weights, step)
-        return {f"val/{name}": value for name, value in (scores | {"score": score}).items()}
-
-    def _save(
-        self, path: Path, step: int, optimizer_state: dict[str, Tensor] | None = None
-    ) -> None:
-        if not comm.is_main_process():
-            return
-        state = stored_state(weight_holder(self.model), whole=not self.header.encoder_fingerprint)
-        if not all(tensor.isfinite().all() for tensor in state.values()):
-            raise divergence_error(self.cfg, step)
-        progress = {"steps": step + 1, "best_scores": self.best_scores, "data": self.data_digest}
-        header = self.header if optimizer_state is None else replace(self.header, progress=progress)
-        self.folder.reserve(path)
-        write_weights(path, state, header, optimizer_state)
+    def _log_start(self) -> None:
+        if self._loaded and self._loaded.fresh_layers:
+            layers = ", ".join(self._loaded.fresh_layers)
+            logger.info("%s has no fitting weights for: %s", self.cfg.MODEL.WEIGHTS, layers)
+        if self.start_iter:
+            logger.info("Resuming after iteration %d", self.start_iter)
+        elif self._resume:
+            logger.info("%s has no checkpoint to resume, so this starts afresh", self.folder.path)
+        precision = "bfloat16 mixed precision" if uses_bfloat16(self.cfg) else "float32"
+        logger.info("Training for %d iterations in %s", self.max_iter - self.start_iter, precision)
 
 
-def _digest(datasets: list[Dataset]) -> str:
-    """Of the photos' names and their labels, wherever the folders now lie."""
-    records = (record for dataset in datasets for record in dataset.records)
-    content = [(Path(record["file_name"]).name, record["annotations"]) for record in records]
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+class _SideCheckpointer(DetectionCheckpointer):
+    """For hooks that save a .pth file of their own. The run never resumes from one."""
+
+    def tag_last_checkpoint(self, last_filename_basename: str) -> None:
+        pass
 
 
-def _make_samples(cfg: CfgNode, model: nn.Module, datasets: list[Dataset]) -> list[Sample]:
-    has_instances = any(dataset.kind == "instances" for dataset in datasets)
-    samples = []
-    for dataset in datasets:
-        splits = dataset.kind == "binary" and not isinstance(model, ConnNet)
-        min_area = cfg.DATASETS.MIN_COMPONENT_AREA if splits else None
-        records = _fit_classes(cfg, dataset)
-        if not isinstance(model, ConnNet):
-            refuse_only_crowds(records, dataset.name)
-        samples += [Sample(record, min_area, splits and has_instances) for record in records]
-    return samples
-
-
-def _fit_classes(cfg: CfgNode, dataset: Dataset) -> list[Record]:
-    if not has_classes(cfg):
-        return renumbered(dataset.records)
-    names, count = cfg.DATASETS.CLASS_NAMES, cfg.MODEL.ROI_HEADS.NUM_CLASSES
-    if len(names) > count:
-        raise UserError(
-            f"DATASETS.TRAIN has {len(names)} categories ({', '.join(names):.200}), but "
-            f"MODEL.ROI_HEADS.NUM_CLASSES is {count}"
-        )
-    return records_with_classes(dataset, names)
+def _settled_for_training(cfg: CfgNode) -> CfgNode:
+    cfg, steps = set_up_process(cfg), cfg.SOLVER.STEPS
+    cfg = DefaultTrainer.auto_scale_workers(cfg, comm.get_world_size())
+    if cfg.SOLVER.LR_SCHEDULER_NAME == "WarmupCosineLR":
+        cfg.SOLVER.STEPS = steps  # scaled, they would look set
+    if not cfg.DATASETS.TRAIN or cfg.SOLVER.MAX_ITER < 1:
+        raise UserError("there is nothing to train: set DATASETS.TRAIN and SOLVER.MAX_ITER")
+    if kind_of(cfg).has_classes and not cfg.DATASETS.CLASS_NAMES:
+        classes = merge_classes(load_datasets(cfg, "TRAIN"))
+        cfg.DATASETS.CLASS_NAMES, cfg.DATASETS.CLASS_IDS = tuple(classes), tuple(classes.values())
+    return cfg

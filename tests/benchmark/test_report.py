@@ -1,9 +1,7 @@
 import json
 
-import pytest
-
 from conn_mask_rcnn.benchmark.report import Report
-from conn_mask_rcnn.benchmark.rows import Reading, Row, Target, difference, fastest, ratio, speedup
+from conn_mask_rcnn.benchmark.rows import Reading, Row, difference, fastest, ratio, speedup
 
 OURS, PEER = Reading("ours", 4, "ms", 120_000_000), Reading("stock", 26, "ms", 2_400_000_000)
 HARDWARE = {"cpu": "Xeon 8480+ @ 2.0GHz", "cores": "2 cores", "gpu": "NVIDIA H100"}
@@ -16,35 +14,15 @@ def test_figures_compare_ours_with_the_peer():
     assert fastest(PEER, OURS) == OURS
 
 
-@pytest.mark.parametrize(
-    ("figure", "target", "verdict"),
-    [
-        (5, Target(at_least=5, aim=10), "met"),
-        (4.99, Target(at_least=5), "missed"),
-        (1.05, Target(at_most=1.05), "met"),
-        (1.06, Target(at_most=1.05), "missed"),
-        (-0.1, Target(at_least=0), "missed"),
-        (0, Target(-0.3, 0.3), "met"),
-        (float("nan"), Target(at_most=1), "missed"),
-        (3, None, ""),
-        (None, Target(at_least=5), "not measured"),
-    ],
-)
-def test_verdict(figure, target, verdict):
-    assert Row("", figure, target=target).verdict == verdict
-
-
-def test_a_row_shows_its_ratio_target_and_memory(tmp_path):
+def test_a_row_shows_its_ratio_and_memory(tmp_path):
     report = Report(tmp_path, HARDWARE)
-    row = speedup("batch 1", OURS, PEER, Target(5, aim=10), "a | b\nc")
+    row = speedup("batch 1", OURS, PEER, "a | b\nc")
     table = report.add("speed", [row], "connnet benchmark")
     assert [cell.strip() for cell in table.splitlines()[-1].split("|")[1:-1]] == [
         "batch 1",
         "ours: 4 ms",
         "stock: 26 ms",
         "6.5x faster",
-        "at least 5, aim 10",
-        "met",
         "120 MB / 2,400 MB",
         "a / b c",
     ]

@@ -46,7 +46,7 @@ def test_a_failing_group_is_reported_and_loses_no_other(tmp_path, capsys):
 def test_without_a_gpu_its_rows_are_not_measured(tmp_path):
     work, report = Workload(tmp_path, "cpu", {}), Report(tmp_path, {"cpu": "any"})
     assert run_groups(["gpu-instances"], work, report, "connnet benchmark") == []
-    assert first_rows(tmp_path)["gpu-instances"]["verdict"] == "not measured"
+    assert first_rows(tmp_path)["gpu-instances"]["figure"] is None
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def folders(tmp_path, monkeypatch):
 
 
 def convert(kind, *options):
-    sources = ["own.json", PHOTOS] if kind == "coco" else [PHOTOS, MASKS]
+    sources = {"coco": ["own.json", PHOTOS], "boxes": [MASKS, PHOTOS]}.get(kind, [PHOTOS, MASKS])
     return main(["convert", kind, *map(str, sources), "--name", "own", *options])
 
 

@@ -1,11 +1,13 @@
 import csv
-import shutil
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 
 from conn_mask_rcnn.cli import main
+from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.data.scenes import write_scenes
+from tests.data.samples import save
 
 
 class Page(HTMLParser):
@@ -26,7 +28,8 @@ class Page(HTMLParser):
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_scenes(tmp_path, 3, size=32)
-    shutil.copytree("masks", "predicted/map")
+    for mask in Path("masks").iterdir():
+        save(Path("predicted/map", mask.name), read_binary_mask(mask))
     return tmp_path
 
 

@@ -1,7 +1,7 @@
 from detectron2.config import get_cfg
 
 from conn_mask_rcnn.config import add_connectivity_config, config_from_values
-from tests.tiny import flatten
+from conn_mask_rcnn.config.values import flatten
 
 
 def test_adding_the_keys_changes_no_value_even_the_second_time():

@@ -55,8 +55,8 @@ def paletted(indices, colours=COLOURS):
     return image
 
 
-def grey_paper_profile():
-    """A CMYK ICC profile whose paper has a lightness of 50, which is sRGB 119, and all ink 0."""
+def grey_cyan_profile():
+    """A CMYK ICC profile in which cyan is a grey of lightness 50, which is sRGB 119."""
     ramp, identity = bytes(range(256)), struct.pack(">9i", *(65536 * np.eye(3, dtype=int)).flat)
     table = (
         b"mft1"
@@ -64,7 +64,7 @@ def grey_paper_profile():
         + bytes([4, 3, 2, 0])
         + identity
         + 4 * ramp
-        + bytes([128] * 3 + [0, 128, 128] * 15)
+        + bytes([255, 128, 128] + [128] * 42 + [0, 128, 128])
         + 3 * ramp
     )
     header = struct.pack(

@@ -11,7 +11,7 @@ from conn_mask_rcnn.data.decoding import turn_upright
 from conn_mask_rcnn.data.images import inspect_photo, read_image, read_photo
 from conn_mask_rcnn.data.listing import list_images
 from conn_mask_rcnn.errors import UserError
-from tests.data.samples import HEIGHT, STORED, WIDTH, grey_paper_profile, photo, save
+from tests.data.samples import HEIGHT, STORED, WIDTH, grey_cyan_profile, photo, save
 
 PHOTO = photo()
 GREY = PHOTO[..., 0]
@@ -182,7 +182,11 @@ def test_a_logo_stands_out_from_its_transparent_ground(ink):
 
 
 def test_cmyk_is_read_through_its_profile(tmp_path):
-    path = save(tmp_path / "a.tif", Image.new("CMYK", (4, 4)), icc_profile=grey_paper_profile())
+    path = save(
+        tmp_path / "a.tif",
+        Image.new("CMYK", (4, 4), (255, 0, 0, 0)),
+        icc_profile=grey_cyan_profile(),
+    )
     found = read_photo(path)
     assert np.abs(found.pixels.astype(int) - 119).max() <= 2 and found.profile is None
 

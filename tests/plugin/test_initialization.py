@@ -39,11 +39,11 @@ class MakesAFolder:
 
 def start_from(weights, *overrides, name="conn_mask_rcnn", strict=False):
     cfg = tiny_config(name, "", "MODEL.WEIGHTS", weights, *overrides)
-    return initialize_model(cfg, strict=strict)[0]
+    return initialize_model(cfg, strict=strict)
 
 
 def randomized(module):
-    return {name: torch.rand_like(t.float()) for name, t in module.state_dict().items()}
+    return {name: torch.rand_like(t.float()) for name, t in module.state_dict().items() if t.is_floating_point()}
 
 
 @pytest.mark.parametrize("depth", [18, 50])
@@ -51,7 +51,7 @@ def test_detectron2s_resnet_gives_timms_features_from_the_hubs_weights(depth):
     name = f"resnet{depth}.tv_in1k"
     options = f"MODEL.DEVICE cpu MODEL.ENCODER.NAME {name} MODEL.RESNETS.DEPTH {depth} "
     options += f"MODEL.RESNETS.RES2_OUT_CHANNELS {64 if depth == 18 else 256}"
-    model = initialize_model(load_config("conn_mask_rcnn", options.split()), strict=False)[0].eval()
+    model = initialize_model(load_config("conn_mask_rcnn", options.split()), strict=False).eval()
     reference = timm.create_model(name, pretrained=True, features_only=True).eval()
     mean, std = (torch.tensor(reference.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
     image = torch.rand(3, 64, 96)
@@ -63,7 +63,7 @@ def test_detectron2s_resnet_gives_timms_features_from_the_hubs_weights(depth):
 
 def test_the_c4_models_head_gets_the_last_stage_of_the_hubs_weights():
     cfg = load_config("fcn_vs_rcnn/mask_rcnn_c4_r50", ["MODEL.DEVICE", "cpu"])
-    res5 = initialize_model(cfg, strict=False)[0].roi_heads.res5.eval()
+    res5 = initialize_model(cfg, strict=False).roi_heads.res5.eval()
     layer4 = timm.create_model("resnet50.tv_in1k", pretrained=True).layer4.eval()
     regions = torch.rand(1, 1024, 4, 4)
     torch.testing.assert_close(res5(regions), layer4(regions), atol=1e-3, rtol=1e-3)

@@ -27,7 +27,7 @@ def load(trained):
     def config_and_model(kind):
         cfg = recipe_config(kind, "")
         cfg.MODEL.WEIGHTS = str(trained(kind))
-        return cfg, initialize_model(cfg, strict=True)[0]
+        return cfg, initialize_model(cfg, strict=True)
 
     return config_and_model
 

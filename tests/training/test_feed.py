@@ -33,7 +33,8 @@ def test_the_cache_and_the_stream_give_the_same_batches(scenes, caplog):
     samples = 6 * [Sample(record) for record in load_dataset("scenes_train").records]
     indices = np.random.default_rng(0).integers(len(samples), size=(20, 8))
     cached, streamed = (
-        list(feed(samples, indices, 48, torch.device("cpu"), share)) for share in (0.5, 0)
+        list(feed(samples, indices, 48, torch.device("cpu"), share, workers))
+        for share, workers in ((0.5, 0), (0, 1))
     )
     assert "Caching" in caplog.text and "Streaming" in caplog.text and len(cached) == 20
     torch.testing.assert_close(cached, streamed, atol=0, rtol=0)

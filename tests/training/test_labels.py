@@ -103,10 +103,10 @@ def test_a_close_crop_is_filled_by_its_subject(record):
 
 
 def test_a_thumbnail_is_softer_and_as_bright(record):
-    sharp, soft = (augment(Sample(record([RING])), 16, size=256, blur=share) for share in (0, 1))
+    sharp, soft = (augment(Sample(record([RING])), 16, blur=share) for share in (0, 1))
     assert torch.equal(sharp.labels, soft.labels)
-    assert soft.images.mean() == pytest.approx(sharp.images.mean(), rel=0.02)
-    assert soft.images.diff().abs().max() < 0.9 * sharp.images.diff().abs().max()
+    assert float(soft.images.mean()) == pytest.approx(float(sharp.images.mean()), rel=0.02)
+    assert soft.images.diff().square().mean() < 0.8 * sharp.images.diff().square().mean()
 
 
 def test_a_collage_holds_many_objects_with_their_class(record):

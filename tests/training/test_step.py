@@ -2,21 +2,16 @@ import pytest
 import torch
 from detectron2.utils.events import EventStorage
 
-from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.networks.build import build_network
-from conn_mask_rcnn.plugin.initialization import initialize_model
 from conn_mask_rcnn.training.augmentation import Augmentation
-from conn_mask_rcnn.training.run import settle_config
 from conn_mask_rcnn.training.samples import Canvases
 from conn_mask_rcnn.training.trainer import Trainer
 from tests.tiny import tiny_config
 
 
 def trainer_and_batch(name, *overrides):
-    cfg = settle_config(tiny_config(name, "", *overrides))
-    model, _ = initialize_model(cfg, strict=False)
-    trainer = Trainer(cfg, model, [load_dataset("scenes_train")], [])
-    return trainer, next(trainer.batches())
+    trainer = Trainer(tiny_config(name, "", *overrides))
+    return trainer, next(iter(trainer.data_loader))
 
 
 @pytest.mark.parametrize("name", ["connnet_fpn", "zoo/objects", "zoo/instances"])
@@ -40,7 +35,7 @@ def test_a_batch_without_any_object_trains(name, scenes):
     with EventStorage():
         losses = trainer.step(0, canvases)
     assert 0 < sum(losses.values()) < torch.inf
-    assert all(p.grad.isfinite().all() for p in trainer.step.solver.parameters)
+    assert all(p.grad.isfinite().all() for p in trainer.model.parameters() if p.requires_grad)
 
 
 @pytest.mark.parametrize("frozen", [False, True])

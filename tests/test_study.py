@@ -8,7 +8,7 @@ import yaml
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.reporting.runs import read_curves, read_scores
-from conn_mask_rcnn.training.study import run_study
+from conn_mask_rcnn.study import run_study
 from tests.tiny import tiny_config, tiny_overrides
 
 CONFIG = "connnet_fpn"

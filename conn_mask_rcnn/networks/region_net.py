@@ -7,6 +7,7 @@ from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from conn_mask_rcnn.config.kinds import max_instances
 from conn_mask_rcnn.connectivity import connectivity_loss, soft_iou_loss
 from conn_mask_rcnn.connectivity.cubes import BACKGROUND_LOGIT
 from conn_mask_rcnn.networks.decoders import DetailDecoder
@@ -28,6 +29,11 @@ from conn_mask_rcnn.networks.structures import Batch, Links, Logits
 # Boxes fit unseen photos less well than those of training.
 _TRAINING_MARGIN = 0.12
 _INFERENCE_MARGIN = 0.22
+# In training, the score that a cell gains for being covered by an object.
+_COVERAGE_BONUS = 0.2
+# A seed teaches the heads only if an object covers this share of it.
+_MIN_SEED_COVERAGE = 0.3
+_OWNERSHIP_WEIGHT = _MASK_WEIGHT = 2.0
 
 
 class _WholeImage(NamedTuple):
@@ -39,7 +45,9 @@ class _WholeImage(NamedTuple):
     overlaps: Tensor  # (N, L, L) IoU of each two cells' boxes
 
 
-class InstanceNet(nn.Module):
+class RegionNet(nn.Module):
+    """A detector proposes regions, and a head predicts which pixels of each its object owns."""
+
     def __init__(
         self,
         *,
@@ -49,6 +57,7 @@ class InstanceNet(nn.Module):
         head_dim: int,
         depth: int,
         regions: int,
+        max_instances: int,
         min_score: float,
     ) -> None:
         """Where no instance scores `min_score`, the saliency map is empty too."""
@@ -64,10 +73,11 @@ class InstanceNet(nn.Module):
         self.merged_cue = nn.Parameter(torch.zeros(1, dim, 1, 1))
         self.links = links
         self.regions = regions
+        self.max_instances = max_instances
         self.min_score = min_score
 
     @classmethod
-    def from_config(cls, cfg: CfgNode, *, pretrained: bool) -> "InstanceNet":
+    def from_config(cls, cfg: CfgNode, *, pretrained: bool) -> "RegionNet":
         return cls(
             encoder=Encoder.from_config(cfg, pretrained=pretrained),
             links=Links.from_config(cfg),
@@ -75,18 +85,20 @@ class InstanceNet(nn.Module):
             head_dim=cfg.MODEL.INSTANCES.DIM,
             depth=cfg.MODEL.INSTANCES.DEPTH,
             regions=cfg.MODEL.INSTANCES.REGIONS,
+            max_instances=max_instances(cfg),
             min_score=cfg.MODEL.INSTANCES.SCORE_THRESHOLD,
         )
 
     def forward(self, images: Tensor, min_score: Tensor | None = None) -> Logits:
         """`images` is (N, 3, H, W) RGB from 0 to 255. What scores below `min_score` may go."""
-        whole = self._see(images)
+        whole = self.forward_features(images)
         cell_scores = whole.cells.logits.sigmoid()
         seeds = pick_seeds(cell_scores, whole.overlaps, self.regions)
-        regions, ownership = self._look_closer(whole, seeds)
+        regions, ownership = self._forward_regions(whole, seeds)
         masks = self._fuse(ownership, regions, whole.outline)
         quality = ownership.quality.sigmoid().view_as(seeds)
         scores, order = rank_mask_logits(masks, (cell_scores.gather(1, seeds) * quality).sqrt())
+        scores, order = scores[:, : self.max_instances], order[:, : self.max_instances]
         is_empty = (scores[:, 0] < self.min_score).view(-1, 1, 1, 1)
         if min_score is not None:
             scores, order = drop_low_scores(min_score, scores, order)
@@ -95,7 +107,7 @@ class InstanceNet(nn.Module):
         )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        whole = self._see(batch.images, batch.merged)
+        whole = self.forward_features(batch.images, batch.merged)
         # Masks are compared at half size. Ids come largest first, so the smallest miss out.
         ids = torch.arange(1, self.regions + 1, device=batch.labels.device, dtype=torch.uint8)
         full_masks = batch.labels.unsqueeze(1) == ids.view(1, -1, 1, 1)
@@ -105,13 +117,13 @@ class InstanceNet(nn.Module):
         targets = cell_targets(masks, boxes, salient, whole.coarse.shape[-2:])
 
         # Noise varies the seeds, and coverage gives objects that the detector misses a region.
-        scores = whole.cells.logits.detach().sigmoid() + 0.2 * targets.coverage
+        scores = whole.cells.logits.detach().sigmoid() + _COVERAGE_BONUS * targets.coverage
         scores = scores * (1 + torch.rand_like(scores))
         seeds = pick_seeds(scores, whole.overlaps, self.regions)
-        regions, ownership = self._look_closer(whole, seeds)
+        regions, ownership = self._forward_regions(whole, seeds)
         fused = self._fuse(ownership, regions, F.avg_pool2d(whole.outline, 2))
         wanted = pick(masks, targets.owners.gather(1, seeds))
-        weights = (targets.coverage.gather(1, seeds) > 0.3).float().flatten()
+        weights = (targets.coverage.gather(1, seeds) > _MIN_SEED_COVERAGE).float().flatten()
         weights = weights / weights.sum().clamp(min=1)
 
         wanted_crops = crop(
@@ -125,12 +137,12 @@ class InstanceNet(nn.Module):
         return {
             "loss_connectivity": self.links.loss(whole.cube, batch.labels).mean(),
             **detection_losses(whole.cells, targets),
-            "loss_ownership": 2 * (link_loss * weights).sum(),
-            "loss_mask": 2 * (mask_loss * weights).sum(),
+            "loss_ownership": _OWNERSHIP_WEIGHT * (link_loss * weights).sum(),
+            "loss_mask": _MASK_WEIGHT * (mask_loss * weights).sum(),
             "loss_quality": F.binary_cross_entropy_with_logits(ownership.quality, quality),
         }
 
-    def _see(self, images: Tensor, merged: Tensor | None = None) -> _WholeImage:
+    def forward_features(self, images: Tensor, merged: Tensor | None = None) -> _WholeImage:
         pixels = self.encoder.normalize(images)
         coarse = self.decoder.merge(self.encoder(pixels))
         if merged is not None:
@@ -140,7 +152,7 @@ class InstanceNet(nn.Module):
         overlaps = box_iou(cells.boxes.detach().unsqueeze(2), cells.boxes.detach().unsqueeze(1))
         return _WholeImage(coarse, fine, cube, self.links.decode(cube.detach()), cells, overlaps)
 
-    def _look_closer(self, whole: _WholeImage, seeds: Tensor) -> tuple[Tensor, Ownership]:
+    def _forward_regions(self, whole: _WholeImage, seeds: Tensor) -> tuple[Tensor, Ownership]:
         """The (N, K, 4) regions of (N, K) seed cells, and the ownership head's answer there."""
         low, high = pick(whole.cells.boxes.detach(), seeds).chunk(2, dim=-1)
         margin = (_TRAINING_MARGIN if self.training else _INFERENCE_MARGIN) * (high - low) + 0.01

@@ -7,15 +7,15 @@ give a mean and a standard deviation on each test set.
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from detectron2.config import CfgNode
 
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
-from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.config.values import PLACE_KEYS, differences, flatten
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
+from conn_mask_rcnn.plugin.catalog import get_dataset
 from conn_mask_rcnn.reporting.charts import Chart
 from conn_mask_rcnn.reporting.comparison import protocols_for
 from conn_mask_rcnn.reporting.folds import FoldCurves, read_folds
@@ -27,8 +27,6 @@ from conn_mask_rcnn.training.solver import last_iteration
 
 # How often a fold is validated where the config has no TEST.EVAL_PERIOD.
 _DEFAULT_VALIDATIONS = 20
-# A study may move to another folder or machine.
-_FREE_TO_CHANGE = {"OUTPUT_DIR", "MODEL.DEVICE", "DATALOADER.NUM_WORKERS"}
 
 
 def run_study(
@@ -87,7 +85,7 @@ class _Study:
         suffix = f"@1of{self._folds}" if self._folds else ""
         datasets = [dataset + suffix for dataset in self.cfg.DATASETS.TRAIN]
         for dataset in [*datasets, *(self.cfg.DATASETS.TEST if self._repeats else ())]:
-            load_dataset(dataset)
+            get_dataset(dataset)
         for fold in self._fold_configs():
             _refuse_other_settings(fold)
 
@@ -117,7 +115,7 @@ class _Study:
         for index in range(self._repeats):
             cfg = self._config_of(f"repeat_{index + 1}")
             cfg.SEED += index
-            cfg.DATASETS.VAL = ()
+            cfg.DATASETS.VAL, cfg.TEST.EVAL_PERIOD = (), 0
             # MAX_ITER stays, as the folds found the peak under its learning-rate schedule.
             cfg.SOLVER.STOP_ITER = iterations
             yield cfg
@@ -163,9 +161,9 @@ def _refuse_other_settings(cfg: CfgNode) -> None:
     run = Path(cfg.OUTPUT_DIR)
     if not (RunFolder(run).is_finished() or RunFolder(run).last_checkpoint()):
         return
-    before, now = read_json(_settings_path(run)), _settings(cfg)
-    changed = [key for key in now if key in before and before[key] != now[key]]
-    if changes := [f"{key} was {before[key]} and is now {now[key]}" for key in changed]:
+    before = {key: json.loads(text) for key, text in read_json(_settings_path(run)).items()}
+    changed = differences(before, cfg).items()
+    if changes := [f"{key} was {then} and is now {now}" for key, (then, now) in changed]:
         raise UserError(
             f"{run}: was trained with other settings ({'; '.join(changes)}). "
             "Delete it, or choose another --output"
@@ -176,12 +174,6 @@ def _settings_path(run: Path) -> Path:
     return run.parent / "settings" / f"{run.name}.json"
 
 
-def _settings(node: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """What was asked for, by dotted key. A run's own config.yaml holds what the trainer chose."""
-    settings: dict[str, str] = {}
-    for key, value in node.items():
-        if isinstance(value, Mapping):
-            settings |= _settings(value, f"{prefix}{key}.")
-        elif prefix + key not in _FREE_TO_CHANGE:
-            settings[prefix + key] = json.dumps(value)
-    return settings
+def _settings(cfg: CfgNode) -> dict[str, str]:
+    """What was asked for, by dotted key. A run's own config holds what the trainer chose."""
+    return {key: json.dumps(value) for key, value in flatten(cfg).items() if key not in PLACE_KEYS}

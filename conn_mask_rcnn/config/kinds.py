@@ -1,0 +1,45 @@
+"""What a model is, for code that has only its config. Nothing else tests a model's type or name."""
+
+from dataclasses import dataclass, replace
+
+from fvcore.common.config import CfgNode
+
+
+@dataclass(frozen=True)
+class Kind:
+    """
+    Attributes:
+        is_network: It is a tensor-only network of this project, which trains on a whole `Batch`
+            and exports to ONNX. The other models are Detectron2's detectors.
+        finds_instances: It tells objects apart.
+        is_standalone: It can be built without Detectron2.
+        has_classes: It tells classes apart. To the others, every object is just salient.
+        has_canvas: It sees every photo at one size, so its shapes are static.
+    """
+
+    is_network: bool
+    finds_instances: bool
+    is_standalone: bool = False
+    has_classes: bool = False
+    has_canvas: bool = False
+
+
+_DETECTOR = Kind(is_network=False, finds_instances=True)
+# By meta-architecture. A subclass of one of these enters itself.
+KINDS = {
+    "ConnNet": Kind(is_network=True, finds_instances=False, is_standalone=True),
+    "ConnInstanceNet": Kind(is_network=True, finds_instances=True, is_standalone=True),
+}
+
+
+def kind_of(cfg: CfgNode) -> Kind:
+    kind = KINDS.get(cfg.MODEL.META_ARCHITECTURE, _DETECTOR)
+    if kind.is_network:
+        return replace(kind, has_canvas=bool(cfg.MODEL.CONNNET.CANVAS))
+    return replace(kind, has_classes=cfg.MODEL.ROI_HEADS.NUM_CLASSES > 1)
+
+
+def max_instances(cfg: CfgNode) -> int:
+    """The most that a model finds in a photo. Owners have 8 bits, and 255 is nobody's."""
+    own = cfg.MODEL.INSTANCES.REGIONS if kind_of(cfg).is_network else 254
+    return int(min(own, cfg.TEST.get("DETECTIONS_PER_IMAGE", own)))

@@ -1,0 +1,121 @@
+"""The default training loader, which leaves the augmentation to the step on the device."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.data import build_detection_train_loader
+from detectron2.utils import comm
+
+from conn_mask_rcnn.config import kind_of
+from conn_mask_rcnn.data.classes import records_with_classes, renumbered
+from conn_mask_rcnn.data.coco import Record, refuse_only_crowds
+from conn_mask_rcnn.data.datasets import Dataset
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.plugin.catalog import get_dataset, with_box_modes
+from conn_mask_rcnn.training.augmentation import training_size
+from conn_mask_rcnn.training.feed import Order, feed
+from conn_mask_rcnn.training.samples import Canvases, Sample
+from conn_mask_rcnn.training.solver import last_iteration
+
+# Images are kept this much larger than the training size, for the crops that zoom in.
+_DECODE_MARGIN = 1.5
+
+
+class CanvasLoader:
+    """Which images a step gets follows from the seed and the step, so it can start anywhere."""
+
+    def __init__(self, cfg: CfgNode) -> None:
+        self._cfg = cfg
+        self.start = 0
+        datasets = load_datasets(cfg, "TRAIN")
+        self.digest = _digest(datasets)
+        has_instances = any(dataset.kind == "instances" for dataset in datasets)
+        self._samples = [_samples(cfg, dataset, has_instances) for dataset in datasets]
+        batch_size, world = cfg.SOLVER.IMS_PER_BATCH, comm.get_world_size()
+        if batch_size < 1 or batch_size % world:
+            raise UserError(
+                f"SOLVER.IMS_PER_BATCH is {batch_size}: {world} processes cannot share it"
+            )
+        self._order()  # so that shares that cannot be met are refused now
+
+    def __iter__(self) -> Iterator[Canvases]:
+        """This process's part of the images of each step from `start` on."""
+        cfg, rank, world = self._cfg, comm.get_rank(), comm.get_world_size()
+        samples = [sample for part in self._samples for sample in part]
+        indices = np.array([*map(self._order(), range(self.start, last_iteration(cfg)))], np.int64)
+        longest = max(max(sample.record["height"], sample.record["width"]) for sample in samples)
+        return feed(
+            samples,
+            indices.reshape(-1, cfg.SOLVER.IMS_PER_BATCH)[:, rank::world],
+            min(longest, round(_DECODE_MARGIN * training_size(cfg))),
+            torch.device(cfg.MODEL.DEVICE),
+            cfg.DATALOADER.CACHE_SHARE,
+            cfg.DATALOADER.NUM_WORKERS,
+        )
+
+    def _order(self) -> Order:
+        cfg, sizes = self._cfg, list(map(len, self._samples))
+        return Order(sizes, cfg.DATASETS.TRAIN_SHARES, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED)
+
+
+def stock_loader(cfg: CfgNode) -> Iterable[Any]:
+    """Detectron2's own loader. It reads keys that the project's does not, such as INPUT.CROP."""
+    cfg = cfg.clone()
+    if cfg.MODEL.LOAD_PROPOSALS or cfg.MODEL.KEYPOINT_ON:  # our records hold neither
+        return build_detection_train_loader(cfg)
+    records = [r for d in load_datasets(cfg, "TRAIN") for r in training_records(cfg, d)]
+    cfg.INPUT.MASK_FORMAT = "bitmask"  # the records' masks are RLE by now
+    return build_detection_train_loader(cfg, dataset=with_box_modes(records))
+
+
+def load_datasets(cfg: CfgNode, role: str) -> list[Dataset]:
+    """Those of DATASETS.TRAIN, VAL or TEST."""
+    datasets = [get_dataset(name) for name in cfg.DATASETS[role]]
+    for dataset in datasets:
+        if not dataset.records:
+            raise UserError(f"DATASETS.{role}: {dataset.name} has no images")
+    return datasets
+
+
+def training_records(cfg: CfgNode, dataset: Dataset) -> list[Record]:
+    """Its records in the model's classes, without the empty ones if the config says so."""
+    kind = kind_of(cfg)
+    if kind.finds_instances:
+        refuse_only_crowds(dataset.records, dataset.name)
+    names, count = cfg.DATASETS.CLASS_NAMES, cfg.MODEL.ROI_HEADS.NUM_CLASSES
+    if kind.has_classes and len(names) > count:
+        raise UserError(
+            f"DATASETS.TRAIN has {len(names)} categories ({', '.join(names):.200}), but "
+            f"MODEL.ROI_HEADS.NUM_CLASSES is {count}"
+        )
+    records = (
+        records_with_classes(dataset, names) if kind.has_classes else renumbered(dataset.records)
+    )
+    if cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
+        records = [r for r in records if not all(label["iscrowd"] for label in r["annotations"])]
+        if not records:
+            raise UserError(
+                f"DATALOADER.FILTER_EMPTY_ANNOTATIONS leaves no image of {dataset.name}"
+            )
+    return records
+
+
+def _samples(cfg: CfgNode, dataset: Dataset, beside_instances: bool) -> list[Sample]:
+    splits = dataset.kind == "binary" and kind_of(cfg).finds_instances
+    min_area = cfg.DATASETS.MIN_COMPONENT_AREA if splits else None
+    return [
+        Sample(r, min_area, splits and beside_instances) for r in training_records(cfg, dataset)
+    ]
+
+
+def _digest(datasets: list[Dataset]) -> str:
+    """Of the photos' names and their labels, wherever the folders now lie."""
+    records = (record for dataset in datasets for record in dataset.records)
+    content = [(Path(record["file_name"]).name, record["annotations"]) for record in records]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
