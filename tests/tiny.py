@@ -43,7 +43,16 @@ RECIPES = {
 
 def tiny_overrides(name):
     """KEY VALUE words for the shipped config `name`. They train on the `scenes` fixture."""
-    cfg = load_config(name)
+    return [*COMMON.split(), *_tiny_model(load_config(name)), "MODEL.WEIGHTS", ""]
+
+
+def shrinking_overrides(cfg, overrides):
+    """`overrides` and then words that shrink the model and its schedule, but keep its data."""
+    short = "SOLVER.IMS_PER_BATCH 4 SOLVER.MAX_ITER 2 SOLVER.STEPS (30000,)"
+    return [*overrides, *short.split(), "MODEL.ENCODER.PRETRAINED", "False", *_tiny_model(cfg)]
+
+
+def _tiny_model(cfg):
     kind = kind_of(cfg)
     if kind.has_canvas:
         specific = f"{VIT} {INSTANCES * kind.finds_instances}"
@@ -53,7 +62,7 @@ def tiny_overrides(name):
         specific = f"{SIZES} {HEADS} MODEL.ENCODER.NAME test_convnext"
     else:
         specific = f"{SIZES} {RCNN}"
-    return [*COMMON.split(), *specific.split(), "MODEL.WEIGHTS", ""]
+    return specific.split()
 
 
 def tiny_config(name, output_dir="", *overrides):

@@ -7,6 +7,7 @@ from typing import Any
 from conn_mask_rcnn.errors import UserError
 
 ZOO_NAMES = ("objects", "objects-fast", "instances", "instances-fast")
+ZOO_FOLDER = Path(__file__).with_name("zoo_weights")
 # With it, Detectron2's own checkpointer reads a zoo model or a file of ours.
 URL_PREFIX = "connnet://"
 # Before a timm ResNet's name or file, it is the start of an R-CNN's backbone.
@@ -31,9 +32,7 @@ def find_weights(model: str | Path) -> Path:
     """The file of a zoo name, or else the file `model`, or the final weights of that run folder."""
     model = strip_url(model) if isinstance(model, str) else model
     is_zoo = isinstance(model, str) and model in ZOO_NAMES
-    path = (
-        Path(__file__).with_name("zoo_weights") / f"{model}.safetensors" if is_zoo else Path(model)
-    )
+    path = ZOO_FOLDER / f"{model}.safetensors" if is_zoo else Path(model)
     if path.is_dir():
         from conn_mask_rcnn.checkpoints.run_folder import RunFolder  # too slow for `--help`
 

@@ -16,7 +16,6 @@ from conn_mask_rcnn.errors import UserError
 
 # A phone's 200 MP sensor gives 16,320 x 12,240.
 MAX_PIXELS = 210_000_000
-MAX_SIDE = 100_000
 
 # Pillow's plugins report a damaged file in all of these ways.
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
@@ -93,10 +92,9 @@ def has_more_frames(image: Image.Image) -> bool:
 def check_size(name: object, width: int, height: int) -> None:
     if min(width, height) < 1:
         raise UserError(f"{name}: {width} x {height} holds no pixels")
-    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+    if width * height > MAX_PIXELS:
         raise UserError(
-            f"{name}: {width} x {height} is more than the limit of {MAX_PIXELS:,} pixels, "
-            f"and {MAX_SIDE:,} on a side"
+            f"{name}: {width} x {height} is more than the limit of {MAX_PIXELS:,} pixels"
         )
 
 

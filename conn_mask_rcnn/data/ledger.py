@@ -55,16 +55,25 @@ class Ledger:
     @classmethod
     @contextmanager
     def open(cls, folder: Path) -> Iterator["Ledger"]:
+        """A ledger that a refusal leaves new and empty is removed again."""
         path = folder / LEDGER_FILE
+        is_unused = False
         try:
             with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS)) as database:
                 database.execute(
                     "PRAGMA synchronous = OFF"
                 )  # nor do the pictures wait for the disk
                 database.executescript(_SCHEMA)
-                yield cls(database)
+                ledger = cls(database)
+                try:
+                    yield ledger
+                finally:
+                    is_unused = ledger.is_empty()
         except sqlite3.Error as error:
             raise UserError(f"{path}: the record of this folder's results: {error}") from error
+        finally:
+            if is_unused:
+                path.unlink(missing_ok=True)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -114,11 +114,17 @@ def _refuse_photo(brightness: np.ndarray, path: object) -> None:
 
 
 def _threshold(levels: np.ndarray) -> np.ndarray:
-    """The published rule for (H, W) grey levels. Where it leaves nothing, all that stands out."""
+    """The published rule for (H, W) grey levels, unless they are ids or only two.
+
+    PASCAL-S has masks whose several levels all stay below it, and which count as empty.
+    """
     levels = _without_void(levels)
-    if levels.max() > FOREGROUND_ABOVE:
-        return levels > FOREGROUND_ABOVE
-    return levels > 0 if levels.max() <= _MAX_ID_LEVEL else _raised(levels)
+    peak = levels.max()
+    if peak <= _MAX_ID_LEVEL:
+        return levels > 0
+    if peak <= FOREGROUND_ABOVE and np.isin(levels, (0, peak)).all():
+        return levels == peak
+    return levels > FOREGROUND_ABOVE
 
 
 def _raised(levels: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Running the linear layers of an ONNX graph's transformer blocks in 8-bit integers."""
+"""Running the wide linear layers of an ONNX graph, mostly its transformer's, in 8-bit integers."""
 
 import re
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 from onnxruntime.quantization import quantize_dynamic
 
-_IN_A_BLOCK = re.compile(r"\.blocks\.")
+_WIDE = re.compile(r"\.blocks\.|grouping\.(reduce|rounds\.\d+\.update)")
 # In DINOv2-S, these four layers cause 60% of the squared error that all 48 would.
 _SENSITIVE = re.compile(r"encoder\.\S*\.blocks\.(0\.attn\.proj|0\.mlp\.fc\d|2\.mlp\.fc2)\b")
 
@@ -20,7 +20,7 @@ def quantize_blocks(model: onnx.ModelProto, weight_bits: int) -> onnx.ModelProto
     layers = [
         node.name
         for node in model.graph.node
-        if _IN_A_BLOCK.search(modules := _modules_of(node)) and not _SENSITIVE.search(modules)
+        if _WIDE.search(modules := _modules_of(node)) and not _SENSITIVE.search(modules)
     ]
     # The quantiser transposes some weights, and older releases then trip over the recorded shapes.
     model.graph.ClearField("value_info")

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from tqdm import tqdm
 
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
-from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.errors import UserError, printable
 from conn_mask_rcnn.metrics import boundary, instances, maps
 from conn_mask_rcnn.metrics.folders import score_folder
 from conn_mask_rcnn.reporting import runs
@@ -134,7 +134,7 @@ class _Comparison:
 
     def _score(self, method: str, folder: Path, truths: Truths) -> dict[str, float]:
         scoring = score_folder(folder, truths.masks, boundary=True, structure=self._structure)
-        files = list(tqdm(scoring, method, unit=" maps", leave=False, disable=None))
+        files = list(tqdm(scoring, printable(method), unit=" maps", leave=False, disable=None))
         summary = maps.summarize_maps(file.score for file in files)
         self._summaries.setdefault(truths.name, {})[method] = summary
         if summary.empty_truths:

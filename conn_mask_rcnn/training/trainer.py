@@ -16,6 +16,7 @@ from detectron2.engine import DefaultTrainer, HookBase, TrainerBase
 from detectron2.engine.hooks import PreciseBN
 from detectron2.evaluation import DatasetEvaluator, verify_results
 from detectron2.utils import comm
+from detectron2.utils.env import seed_all_rng
 from detectron2.utils.events import EventWriter, JSONWriter, TensorboardXWriter
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -71,6 +72,7 @@ class Trainer(TrainerBase):
         self._has_own_seed = cfg.SEED >= 0
         if not self._has_own_seed:
             cfg.SEED = comm.all_gather(secrets.randbelow(2**31))[0]
+        seed_all_rng((cfg.SEED + comm.get_rank()) % 2**31)  # for a loader that draws from NumPy
         self.data_loader = self.build_train_loader(cfg)
         self._check_test_data()
         torch.manual_seed(cfg.SEED)

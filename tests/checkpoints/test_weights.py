@@ -35,6 +35,15 @@ def test_a_version_1_file_still_gives_the_map_that_it_gave_when_it_was_written()
     assert 0.05 < found.mask.mean() < 0.6
 
 
+@pytest.mark.parametrize("eager", [True, False])
+def test_a_version_1_instance_model_still_gives_its_instances(eager):
+    folder = VERSION_1.with_name("instances_v1")
+    found = Predictor(folder / "model.safetensors", device="cpu", eager=eager)(folder / "photo.png")
+    assert found.scores == pytest.approx([0.7237, 0.5935, 0.4467], abs=1e-3 if eager else 0.03)
+    expected = read_map(folder / "owners.png") == np.arange(1, 4).reshape(-1, 1, 1)
+    assert np.mean(found.masks == expected) > (0.9999 if eager else 0.995)
+
+
 def test_a_version_1_file_still_starts_a_training_from_its_own_config(scenes, tmp_path):
     weights = VERSION_1 / "model.safetensors"
     options = ["MODEL.WEIGHTS", weights, "OUTPUT_DIR", tmp_path, "SOLVER.MAX_ITER", 1]

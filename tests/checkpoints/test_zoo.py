@@ -8,10 +8,13 @@ import torch
 from skimage import data
 
 from conn_mask_rcnn import Predictor
+from conn_mask_rcnn.benchmark.subjects import VIEWS, is_lost
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES, find_weights
 from conn_mask_rcnn.config import get_config
 from conn_mask_rcnn.data.masks import read_binary_mask
+from conn_mask_rcnn.drawing.cutouts import cutout
+from conn_mask_rcnn.drawing.sheets import fit_within
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
 from conn_mask_rcnn.networks.folding import fold_constants
@@ -32,8 +35,8 @@ def iou(a, b):
 def test_a_zoo_file_is_small_and_agrees_with_its_yaml(name):
     header = read_header(find_weights(name))
     assert find_weights(name).stat().st_size < 15e6
-    assert set(header.training_sets) <= {"duts_train@not1of20", "si_train"}
-    for section in ("ENCODER", "CONNNET", "CONNECTIVITY"):
+    assert set(header.training_sets) <= {"duts_train@not1of20", "si_train", "voc_train@not1of12"}
+    for section in ("ENCODER", "CONNNET", "CONNECTIVITY", "INSTANCES"):
         assert header.cfg().MODEL[section] == get_config(f"zoo/{name}").MODEL[section]
 
 
@@ -74,7 +77,7 @@ def test_the_float16_network_of_a_gpu_finds_the_instances_of_float32():
     exact = pipeline.network(small)
     fold_constants(pipeline.network)
     half = pipeline.network.half()(small)
-    assert {field.dtype for field in half} == {torch.float32}
+    assert {field.dtype for field in half[:3]} == {torch.float32}
     assert abs(half.scores[0, 0] - exact.scores[0, 0]) < 0.01
     assert iou(half.instances[0, 0] > 0, exact.instances[0, 0] > 0) > 0.99
 
@@ -91,3 +94,19 @@ def test_the_fast_path_keeps_max_f_on_ecssd(real_data):
     fast = max_f(Predictor("objects-fast", device="cpu"))
     assert fast > 0.94
     assert fast == pytest.approx(max_f(eager("objects-fast")), abs=0.002)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("name", ZOO_NAMES)
+def test_the_astronaut_is_kept_in_a_thumbnail_and_in_a_close_crop(name, view):
+    photo, subject = VIEWS[view](data.astronaut(), eager("objects")(data.astronaut()).mask)
+    assert not is_lost(eager(name)(np.ascontiguousarray(photo)), subject)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(3, 4), (4, 5)])
+@pytest.mark.parametrize("name", ["instances", "instances-fast"])
+def test_a_dozen_or_twenty_clear_objects_are_all_found(name, rows, columns):
+    cup = data.coffee()
+    tile = cutout(cup, eager("objects")(cup).mask.astype(np.float32), (235, 235, 235))
+    tile = np.pad(fit_within(tile, 150), ((20, 20), (0, 0), (0, 0)), constant_values=235)
+    assert len(eager(name)(np.tile(tile, (rows, columns, 1))).masks) == rows * columns

@@ -30,6 +30,7 @@ def test_a_file_of_the_users_is_never_replaced(predict, name, flags, capsys):
     assert predict("in", *flags, kind="instances") == 1
     assert name in capsys.readouterr().err
     assert listed(theirs) == {"theirs": 1} and files_in("out") == [name]
+    assert not Path("out", LEDGER_FILE).exists()
 
 
 def test_a_retouched_result_stays_until_overwrite(predict):

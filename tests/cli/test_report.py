@@ -50,7 +50,7 @@ def test_the_page_stands_alone_and_shows_names_as_text(folder):
     assert len(page.links) == 2 + 3 * 4
     assert all(link.startswith("data:image/") for link in page.links)
     charts = {f"{curve}_curves.{suffix}" for curve in ("pr", "f") for suffix in ("svg", "pdf")}
-    written = {path.name for path in (folder / "out").iterdir()}
+    written = {path.name for path in (folder / "out").glob("[!.]*")}
     assert written == {"index.html", "table.md", "table.csv", "table.tex", *charts}
 
 

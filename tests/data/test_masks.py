@@ -72,7 +72,9 @@ def test_instance_forms_give_the_clean_labels(tmp_path, form):
     )
 
 
-@pytest.mark.parametrize("form", [f for f in INSTANCE_FORMS if not f.startswith(("grey", "16"))])
+@pytest.mark.parametrize(
+    "form", [f for f in INSTANCE_FORMS if not f.startswith(("grey", "16", "dim"))]
+)
 def test_instances_read_as_binary_are_their_union(tmp_path, form):
     assert np.array_equal(read_binary_mask(save(tmp_path / "a.png", INSTANCE_FORMS[form])), MASK)
 
@@ -96,6 +98,8 @@ def test_lossy_forms_give_one_close_mask(tmp_path, read, name, pixels):
 def test_foreground_is_strictly_above_128(tmp_path):
     levels = np.array([[0, 127, 128, 129, 255]], np.uint8)
     assert read_binary_mask(save(tmp_path / "a.png", levels)).tolist() == [[0, 0, 0, 1, 1]]
+    few_votes = np.array([[0, 43, 85, 128]], np.uint8)
+    assert not read_binary_mask(save(tmp_path / "votes.png", few_votes)).any()
     nearly_grey = np.array([[(127, 127, 135), (130, 130, 122)]], np.uint8)
     assert read_binary_mask(save(tmp_path / "b.png", nearly_grey)).tolist() == [[0, 1]]
 

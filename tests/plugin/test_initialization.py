@@ -43,7 +43,11 @@ def start_from(weights, *overrides, name="conn_mask_rcnn", strict=False):
 
 
 def randomized(module):
-    return {name: torch.rand_like(t.float()) for name, t in module.state_dict().items() if t.is_floating_point()}
+    return {
+        name: torch.rand_like(t.float())
+        for name, t in module.state_dict().items()
+        if t.is_floating_point()
+    }
 
 
 @pytest.mark.parametrize("depth", [18, 50])

@@ -4,7 +4,7 @@ MODEL: {WEIGHTS: start/instances-fast.safetensors}
 DATASETS: {TEST: ()}
 SOLVER:
   IMS_PER_BATCH: 8
-  MAX_ITER: 2800
+  MAX_ITER: 2200
   WARMUP_ITERS: 50
   ENCODER_LR_FACTOR: 0.25
   STAGES: (0.015, 0.0)
