@@ -84,6 +84,8 @@ class BoxMasker:
             raise UserError(f"{self.store}: {error}. Remove it to start afresh") from error
         if not records:
             raise UserError(f"the filters leave no photo in the split {title}")
+        if {label["iscrowd"] for record in records for label in record["annotations"]} == {1}:
+            raise UserError(f"every mask of the split {title} is doubted: lower --min-confidence")
         has_boxes = any(a.get("is_box") for r in split.records for a in r["annotations"])
         return replace(split, records=records, labelled_by=self.name if has_boxes else "")
 

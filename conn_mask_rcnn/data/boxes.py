@@ -6,13 +6,14 @@ and turned upright like any other label.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from conn_mask_rcnn.data.class_names import NAME_FILES, find_class_names
+from conn_mask_rcnn.data.class_names import NAME_FILES, find_description
 from conn_mask_rcnn.data.coco import CocoFile, describing, parse_coco
 from conn_mask_rcnn.data.images import inspect_photo
 from conn_mask_rcnn.data.listing import is_junk
@@ -66,9 +67,10 @@ def read_boxes(
         names = sorted({name for file in files for name, _ in file.objects})
         classes: dict[Any, str] = {name: name for name in names}
     elif paths := [path for path in _label_files(labels, ".txt") if path != class_names]:
-        files = read_each(paths, _read_yolo)
+        description = find_description(labels, class_names)
+        files = read_each(paths, partial(_read_yolo, is_pose=description.is_pose))
         used = {number for file in files for number, _ in file.objects}
-        classes = find_class_names(labels, used, class_names)
+        classes = description.names_for(used)
     else:
         raise UserError(f"{labels}: it holds no VOC .xml or YOLO .txt files. For COCO, give a file")
     return parse_coco(_as_coco(files, classes), labels, with_boxes=True)
@@ -116,7 +118,7 @@ def _text(node: ElementTree.Element, tag: str) -> str:
     return text
 
 
-def _read_yolo(path: Path, photo: str, width: int, height: int) -> _LabelFile:
+def _read_yolo(path: Path, photo: str, width: int, height: int, *, is_pose: bool) -> _LabelFile:
     objects = []
     for number, line in enumerate(read_lines(path), start=1):
         if not line.strip():
@@ -127,6 +129,7 @@ def _read_yolo(path: Path, photo: str, width: int, height: int) -> _LabelFile:
                 raise ValueError(f"its class, {category:g}, is not a whole number from 0")
             if len(values) < 4:
                 raise ValueError("it needs a class, and then x, y, width and height or a polygon")
+            values = values[:4] if is_pose or _has_keypoints(values) else values
             # A detector's own files end in its confidence.
             shares = np.reshape(values[: len(values) // 2 * 2], (-1, 2))
             if not np.all(np.abs(shares - 0.5) <= 0.5 + _YOLO_SLACK):
@@ -135,9 +138,16 @@ def _read_yolo(path: Path, photo: str, width: int, height: int) -> _LabelFile:
             if len(points) == 2:
                 shape = {"bbox": [*(points[0] - points[1] / 2), *points[1]]}
             else:
-                shape = {"segmentation": [points.ravel().tolist()]}
+                box = [*points.min(0), *np.ptp(points, axis=0)]
+                shape = {"segmentation": [points.ravel().tolist()], "bbox": box}
             objects.append((int(category), shape))
     return _LabelFile(photo, width, height, objects)
+
+
+def _has_keypoints(values: list[float]) -> bool:
+    """Whether a box is followed by triples that end in a visibility."""
+    has_triples = len(values) > 6 and len(values) % 3 == 1
+    return has_triples and min(values[:4]) > 0 and set(values[6::3]) <= {0, 1, 2}
 
 
 def _as_coco(files: list[_LabelFile], classes: dict[Any, str]) -> dict[str, Any]:

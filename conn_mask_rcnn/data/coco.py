@@ -66,6 +66,8 @@ def parse_coco(content: Any, path: Path, *, with_boxes: bool = False) -> CocoFil
                 )
             shape = _rectangle(entry["bbox"], record) if is_box else entry["segmentation"]
             rle = to_rle(shape, record["height"], record["width"])
+            if with_boxes and "bbox" in entry and not coco_mask.area(rle):
+                is_box, rle = True, to_rle(_rectangle(entry["bbox"], record), *rle["size"])
             is_crowd = entry.get("iscrowd") is not None and whole_number(entry, "iscrowd") != 0
             if coco_mask.area(rle):
                 marks = {"is_box": True} if is_box else {}

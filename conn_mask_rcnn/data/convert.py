@@ -101,6 +101,8 @@ def convert_boxes(
     unlabelled = len(images_by_name(images)) - len(coco.records)
     counts = masker.tally | Counter({"photos left out, as they have no labels": unlabelled})
     notes = [f"{what}: {count:,}" for what, count in counts.items()]
+    if all(name.isdecimal() for name in coco.categories.values()) and not options.one_class:
+        notes.append("the classes are called by their numbers. --class-names FILE names them")
     return replace(conversion, splits=splits, notes=conversion.notes + notes)
 
 

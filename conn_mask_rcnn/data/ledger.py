@@ -154,8 +154,9 @@ def refuse_mixed_pictures(pictures: Iterable[Path], folder: Path) -> None:
                 results = [result for entry, result in rows if entry.target in names]
             if unfinished := sum(not result.recipe for result in results):
                 raise UserError(
-                    f"{folder}: {unfinished:,} of these pictures are left from before a run of "
-                    "`connnet predict` that did not finish. Run it again"
+                    f"{folder}: {unfinished:,} of these pictures are out of date, as their photo "
+                    "has changed or a run did not finish. Run `connnet predict` again with "
+                    f"--save {kind_folder.name}"
                 )
             refuse_mixed_models({result.model for result in results}, folder)
             return

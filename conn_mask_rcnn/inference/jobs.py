@@ -60,6 +60,8 @@ class PredictionJob:
             self._protect_inputs(photos)
             tasks = folder.plan(photos, self._wanted)
             summary = Summary(skipped=len(photos) - len(tasks))
+            stale = "photos that have changed, so that their earlier results no longer hold"
+            summary.notes += naming(stale, folder.changed_photos)
             try:
                 self._process(tasks, folder, summary)
             finally:

@@ -33,6 +33,7 @@ class OutputFolder:
         self.path = path
         self._ledger = ledger
         self._overwrite = overwrite
+        self.changed_photos: list[Path] = []  # whose earlier results no longer hold
 
     def plan(self, photos: Mapping[Path, Path], wanted: Mapping[str, Result]) -> list[Task]:
         """Reserve the results that are not there yet, or refuse and leave all as it is.
@@ -116,6 +117,7 @@ class OutputFolder:
         if not is_unchanged:
             # Its other results describe a photo that is no more.
             kinds = list(wanted)
+            self.changed_photos += [source] * bool(entry.digest)
             stored = {kind: result._replace(recipe="") for kind, result in stored.items()}
             for kind, result in stored.items():
                 content = "" if kind == INSTANCES else result.content

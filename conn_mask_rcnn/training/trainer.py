@@ -287,6 +287,7 @@ class Trainer(TrainerBase):
         cfg = self.cfg
         for name in cfg.DATASETS.TEST:
             self.build_test_loader(cfg, name)
+            self.build_evaluator(self._config_to_score([name]), name)
         if cfg.DATASETS.VAL and (keys := self._validation_keys()):
             evaluation.choose_selection_key(cfg, keys)
 

@@ -134,3 +134,18 @@ def test_a_bad_label_is_named(name, text, cause):
     write(f"labels/{name}", text)
     with pytest.raises(UserError, match=f"{name}: .*{cause}"):
         convert()
+
+
+@pytest.mark.parametrize(
+    ("rest", "description"),
+    [(".45 .35 1 .6 .55 2", ""), (".45 .35 .6 .55 .4 .6", "{names: [dog], kpt_shape: [3, 2]}")],
+)
+def test_of_a_pose_label_the_box_is_taken(rest, description):
+    write("labels/a.txt", f"0 .5 .5 .5 .5 {rest}")
+    write("pets.yaml", description)
+    assert [label["bbox"] for label in objects(convert()).values()] == [[20, 15, 40, 30]]
+
+
+def test_a_polygon_that_covers_no_pixel_counts_as_its_box():
+    write("labels/a.txt", "0 .5 .5 .25 .25 .25 .25")
+    assert objects(convert())["0"]["bbox"] == [20, 15, 20, 15]

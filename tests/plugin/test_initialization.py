@@ -44,9 +44,8 @@ def start_from(weights, *overrides, name="conn_mask_rcnn", strict=False):
 
 def randomized(module):
     return {
-        name: torch.rand_like(t.float())
-        for name, t in module.state_dict().items()
-        if t.is_floating_point()
+        n: torch.rand_like(t) if t.is_floating_point() else t
+        for n, t in module.state_dict().items()
     }
 
 
@@ -80,7 +79,7 @@ def test_the_hubs_weights_are_refused_where_they_would_be_misread():
 
 def test_a_caffe2_imagenet_pickle_starts_the_backbone(tmp_path):
     state = randomized(start_from("").backbone.bottom_up)
-    state = {name: t for name, t in state.items() if "running" not in name}  # folded into the rest
+    state = {name: t for name, t in state.items() if name.endswith(("weight", "bias"))}
     blobs = {"fc1000_w": torch.rand(1000, 64).numpy()}
     for name, tensor in state.items():
         for pattern, replacement in DETECTRON2_TO_CAFFE2:
