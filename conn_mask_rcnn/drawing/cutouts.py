@@ -21,7 +21,11 @@ _DISTANT_WEIGHT = 0.05
 
 
 def cutout(
-    image: np.ndarray, alpha: np.ndarray, background: tuple[int, int, int] | None = None
+    image: np.ndarray,
+    alpha: np.ndarray,
+    background: tuple[int, int, int] | None = None,
+    *,
+    in_place: bool = False,
 ) -> np.ndarray:
     """Cut the object out of `image`.
 
@@ -29,6 +33,7 @@ def cutout(
         image: uint8 (H, W, 3), RGB.
         alpha: (H, W), float32 in [0, 1] or uint8, the object's opacity.
         background: an RGB colour to put the object on.
+        in_place: with a background, write the result over `image`.
 
     Returns:
         uint8 (H, W, 3) on `background`; without one, uint8 (H, W, 4) with straight alpha. Its
@@ -43,7 +48,8 @@ def cutout(
     near_object = _nearby_colours(samples, sampled_opacity)
     near_background = _nearby_colours(samples, 255 - sampled_opacity)
 
-    result = np.empty((height, width, 4 if background is None else 3), np.uint8)
+    shape = height, width, 4 if background is None else 3
+    result = image if in_place and background is not None else np.empty(shape, np.uint8)
     backdrop = np.array(background or (0, 0, 0), np.uint8)
     band_height = max(1, _WORKING_PIXELS // width)
     blank = np.tile(backdrop, (min(band_height, height), width, 1))

@@ -28,6 +28,7 @@ from conn_mask_rcnn.inference.outputs import write_png
 from conn_mask_rcnn.inference.pictures import draw, full_size_masks
 from conn_mask_rcnn.inference.prediction import Prediction
 from conn_mask_rcnn.inference.predictor import Found, Predictor, is_giant
+from conn_mask_rcnn.memory import return_freed_memory
 from conn_mask_rcnn.ownership import digest_of
 
 _PHOTO_KINDS = ("cutout", "overlay")  # those that show the photo's own pixels
@@ -139,6 +140,7 @@ class PredictionJob:
                 if not isinstance(batch[0], UserError) and is_giant(batch[0][0].pixels.size // 3):
                     batch.clear()  # it must be gone before the next is decoded
                     finish_writing()
+                    return_freed_memory()
             finish_writing()
         summary.notes += naming("only the first page or frame was read of", sorted(paged))
         limit = f"more objects than the model's limit of {slots} may be in"
@@ -164,7 +166,8 @@ class PredictionJob:
     ) -> str:
         """Returns the digest of the file."""
         threshold = self.predictor.mask_threshold
-        picture = draw(kind, photo, found, threshold, self.background, in_place=True)
+        is_last_use = kind == "overlay" or "overlay" not in task.kinds
+        picture = draw(kind, photo, found, threshold, self.background, in_place=is_last_use)
         try:
             write_png(path, picture, photo.profile if kind in _PHOTO_KINDS else None)
         except OSError as error:
@@ -172,6 +175,8 @@ class PredictionJob:
             if error.errno not in (errno.ENAMETOOLONG, errno.EINVAL, errno.EISDIR, errno.EEXIST):
                 raise
             raise UserError(f"{task.source}: cannot write {path}: {error.strerror}") from None
+        if is_giant(photo.pixels.size // 3):
+            return_freed_memory()  # that of the encoder
         return digest_of(path)
 
     def _coco_results(self, photo: Photo, found: Prediction) -> list[dict[str, Any]]:

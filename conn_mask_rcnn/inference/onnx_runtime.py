@@ -48,10 +48,15 @@ class OnnxRuntime:
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def __call__(
-        self, photos: Sequence[np.ndarray], mask_threshold: float, score_threshold: float
+        self,
+        photos: Sequence[np.ndarray],
+        mask_threshold: float,
+        score_threshold: float,
+        frees_memory: bool = False,
     ) -> list[Callable[[], Maps]]:
         thresholds = np.array([mask_threshold, score_threshold], np.float32)
-        return [
-            partial(Maps, *self._session.run(None, {"image": photo, "thresholds": thresholds}))
-            for photo in photos
-        ]
+        options = onnxruntime.RunOptions()
+        if frees_memory:
+            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        inputs = ({"image": photo, "thresholds": thresholds} for photo in photos)
+        return [partial(Maps, *self._session.run(None, each, options)) for each in inputs]

@@ -24,7 +24,7 @@ def draw(
     *,
     in_place: bool = False,
 ) -> np.ndarray:
-    """One of PICTURE_KINDS, as `write_png` takes it. `in_place` draws an overlay on the photo."""
+    """One of PICTURE_KINDS, as `write_png` takes it. `in_place` may draw over the photo."""
     size = photo.pixels.shape[1::-1]
     if kind == "map":
         levels = cv2.resize(cv2.convertScaleAbs(found.saliency, alpha=255), size)
@@ -36,7 +36,7 @@ def draw(
         opacity = cv2.resize(_opacity(found.saliency, mask_threshold), size)
         if photo.alpha is not None:
             cv2.multiply(opacity, photo.alpha, opacity, scale=1 / 255)
-        return cutout(photo.pixels, opacity, background)
+        return cutout(photo.pixels, opacity, background, in_place=in_place)
     canvas = photo.flattened()
     canvas = canvas.copy() if canvas is photo.pixels and not in_place else canvas
     masks = found.mask[None] if found.masks is None else found.masks

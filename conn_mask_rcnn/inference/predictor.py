@@ -23,9 +23,11 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.devices import choose_device
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.inference.prediction import Maps, Prediction, assemble
+from conn_mask_rcnn.memory import return_freed_memory
 
 Item = TypeVar("Item")
-Runtime = Callable[[Sequence[np.ndarray], float, float], list[Callable[[], Maps]]]
+# It takes photos, the two thresholds, and whether to free its scratch memory afterwards.
+Runtime = Callable[[Sequence[np.ndarray], float, float, bool], list[Callable[[], Maps]]]
 # A photo with its prediction, or why it could not be read.
 Outcome = tuple[np.ndarray, Prediction] | UserError
 Found = tuple[Photo, Prediction]
@@ -140,9 +142,11 @@ class Predictor:
 
     def _start(self, photos: list[Photo], *, full_size: bool) -> list[Callable[[], Prediction]]:
         thresholds = self.mask_threshold, self.score_threshold
+        if has_giant := any(is_giant(photo.pixels.size // 3) for photo in photos):
+            return_freed_memory()  # that of the decoder
         copies = list(map(_working_copy, photos))
         with self._lock:
-            pending = self._runtime(copies, *thresholds) if photos else []
+            pending = self._runtime(copies, *thresholds, has_giant) if photos else []
 
         def finish(index: int) -> Prediction:
             height, width = (photos[index].pixels if full_size else copies[index]).shape[:2]

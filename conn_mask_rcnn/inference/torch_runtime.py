@@ -31,9 +31,16 @@ class TorchRuntime:
 
     @torch.inference_mode()
     def __call__(
-        self, photos: Sequence[np.ndarray], mask_threshold: float, score_threshold: float
+        self,
+        photos: Sequence[np.ndarray],
+        mask_threshold: float,
+        score_threshold: float,
+        frees_memory: bool = False,
     ) -> list[Callable[[], Maps]]:
-        """Start on uint8 (H, W, 3) photos. Calling a result waits for that photo's maps."""
+        """Start on uint8 (H, W, 3) photos. Calling a result waits for that photo's maps.
+
+        PyTorch keeps no scratch memory on the host, so `frees_memory` changes nothing.
+        """
         groups = defaultdict(list)
         for index, photo in enumerate(photos):
             groups[photo.shape].append(index)

@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
+from timm.layers import Attention
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from conn_mask_rcnn.config import kind_of
+from conn_mask_rcnn.memory import keep_freed_memory
 from conn_mask_rcnn.networks.precision import has_bfloat16
 from conn_mask_rcnn.networks.replay import Replay
 from conn_mask_rcnn.plugin.batches import Inputs, batch_to_inputs
 from conn_mask_rcnn.training.augmentation import Augmentation
-from conn_mask_rcnn.training.cpu import keep_freed_memory, unfuse_attention
 from conn_mask_rcnn.training.samples import Canvases
 from conn_mask_rcnn.training.solver import Stages
 
@@ -27,7 +28,7 @@ def prepare_model(cfg: CfgNode, model: nn.Module) -> None:
     if on_cpu:
         keep_freed_memory()
         if uses_bfloat16(cfg):
-            unfuse_attention(model)
+            _unfuse_attention(model)
     if on_cpu or kind_of(cfg).is_network:
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if cfg.SOLVER.FREEZE_NORM_STATS:
@@ -92,6 +93,13 @@ class TrainingStep:
             nn.utils.clip_grad_norm_(self._parameters, self._cfg.SOLVER.MAX_GRAD_NORM)
         self._optimizer.step()
         return {name: loss.detach().float() for name, loss in losses.items()}
+
+
+def _unfuse_attention(model: nn.Module) -> None:
+    """In bfloat16, plain products take under half the time of PyTorch's fused CPU kernel."""
+    for module in model.modules():
+        if isinstance(module, Attention):
+            module.fused_attn = False  # type: ignore[misc]
 
 
 def _use_stored_statistics(norm: nn.Module, inputs: object) -> None:
