@@ -7,7 +7,6 @@ dependencies:
   - python >=3.11,<3.13
   - detectron2 ==0.6
   - timm
-  - pillow-heif
   - numpy <2.3.5 # PySODMetrics' limit
   - pip
   - pip:

@@ -1,7 +1,7 @@
 _BASE_: ../base/zoo.yaml
 MODEL:
   META_ARCHITECTURE: ConnInstanceNet
-  ENCODER: {PATCH: 16, MERGE: 0.5}
+  ENCODER: {PATCH: 16, MERGE: 0.25}
   CONNNET: {CANVAS: 352, DIM: 128}
   INSTANCES: {HEAD: grouping, REGIONS: 64, DIM: 192, DEPTH: 3}
 # voc is model-labelled. docs/model_zoo.md has the command that makes it.

@@ -127,12 +127,13 @@ def _threshold(levels: np.ndarray) -> np.ndarray:
     return levels > FOREGROUND_ABOVE
 
 
-def _raised(levels: np.ndarray) -> np.ndarray:
-    """What stands above the ground of uint8 (H, W) levels, up to halfway down its soft edges."""
-    plateaus = levels[cv2.erode(levels, _WINDOW) == cv2.dilate(levels, _WINDOW)]
-    ground = int(levels.min())
-    lowest = plateaus.min(where=plateaus > ground + _GREY_SPREAD, initial=levels.max())
-    return levels > (ground + int(lowest)) // 2
+def _raised(alpha: np.ndarray) -> np.ndarray:
+    """Where uint8 (H, W) is above half of its faintest shape. Soft edges are no shapes."""
+    is_flat = cv2.erode(alpha, _WINDOW) == cv2.dilate(alpha, _WINDOW)
+    flat, every = (np.bincount(levels, minlength=256) for levels in (alpha[is_flat], alpha.ravel()))
+    shapes = np.flatnonzero(2 * flat > every)
+    faintest = shapes.min(where=shapes > _GREY_SPREAD, initial=alpha.max())
+    return alpha > (int(alpha.min()) + int(faintest)) // 2
 
 
 def _without_void(levels: np.ndarray) -> np.ndarray:

@@ -16,8 +16,10 @@ from conn_mask_rcnn.networks.regions import box_iou, cell_centers, pick
 
 _HEAD_DIM = 32
 _LINK_DIM = 96
-# Where a cell's object lies, as its links tell: see `GroupingRound.forward`.
 _GROUP_STATISTICS = 9
+_UNLINKED_LOGIT = -6.0
+_INITIAL_TRUST = 2.0
+_SMALLEST_SIDE = 0.05
 _BOX_WEIGHT = 0.5
 _LINK_WEIGHT = 2.0
 _SCORE_WEIGHT = 16.0
@@ -77,31 +79,41 @@ class GroupingRound(nn.Module):
         with torch.autocast("cuda" if features.is_cuda else "cpu", enabled=False):
             before, after = geometry[..., :4].sigmoid().chunk(2, dim=-1)
             boxes = torch.cat([centers - before, centers + after], dim=-1)
-            query_bias, key_bias, trust = geometry[..., 4:].split(1, dim=-1)
-            # Both biases less the boxes' squared distance in units of the query's box, as one
-            # product: -w |a - b|^2 is 2w a.b - w |a|^2 - w |b|^2.
-            sides = (before + after).detach().repeat(1, 1, 2)
-            weights = F.softplus(trust + 2) / (sides + 0.05).square()
-            offset = 2 * query_bias - 6 - (weights * boxes.square()).sum(-1, keepdim=True)
-            ones = torch.ones_like(offset)
-            left = torch.cat([2 * weights * boxes, -weights, offset, ones], dim=-1)
-            right = torch.cat([boxes, boxes.square(), ones, 2 * key_bias], dim=-1)
-            links = similarity + left @ right.transpose(1, 2)
+            links = similarity + _box_agreement(boxes, *geometry[..., 4:].split(1, dim=-1))
+            shares, statistics = _describe_groups(links.detach().sigmoid(), boxes, centers)
+        pooled, place = shares.to(normed.dtype) @ normed, statistics.to(normed.dtype)
+        parts = [part.to(normed.dtype) for part in (normed, pooled, self.embed_statistics(place))]
+        return Grouping(links, boxes), features + self.update(torch.cat(parts, dim=-1))
 
-            members = links.detach().sigmoid()
-            size = members.sum(2, keepdim=True) + 0.1
-            shares = members / size
-            mean, square = (shares @ torch.cat([centers, centers.square()], -1)).chunk(2, -1)
-            spread = (square - mean.square()).clamp(min=1e-4).sqrt()
-            certainty = (shares * members).sum(2, keepdim=True)
-            statistics = [4 * mean - 2, 8 * (mean - centers), 8 * spread, 8 * certainty - 6]
-            statistics += [size.log() / 2 - 1, (shares @ (boxes - 0.5).square().sum(-1, True))]
-        pooled = shares.to(normed.dtype) @ normed
-        place = self.embed_statistics(torch.cat(statistics, dim=-1).to(normed.dtype))
-        update = self.update(
-            torch.cat([normed, pooled.to(normed.dtype), place.to(normed.dtype)], dim=-1)
-        )
-        return Grouping(links, boxes), features + update
+
+def _box_agreement(boxes: Tensor, query_bias: Tensor, key_bias: Tensor, trust: Tensor) -> Tensor:
+    """(N, L, L) logits: both biases, less the squared distance of two cells' (N, L, 4) boxes.
+
+    The distance is in units of the first box's sides, and weighed by its (N, L, 1) trust.
+    """
+    sides = (boxes[..., 2:] - boxes[..., :2]).detach().repeat(1, 1, 2)
+    weights = F.softplus(trust + _INITIAL_TRUST) / (sides + _SMALLEST_SIDE).square()
+    # As one product, since -w |a - b|^2 is 2w a.b - w |a|^2 - w |b|^2.
+    offset = 2 * query_bias + _UNLINKED_LOGIT - (weights * boxes.square()).sum(-1, keepdim=True)
+    ones = torch.ones_like(offset)
+    left = torch.cat([2 * weights * boxes, -weights, offset, ones], dim=-1)
+    right = torch.cat([boxes, boxes.square(), ones, 2 * key_bias], dim=-1)
+    return left @ right.transpose(1, 2)
+
+
+def _describe_groups(members: Tensor, boxes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
+    """From (N, L, L) link probabilities, each row as shares, and (N, L, 9) facts of its group.
+
+    The facts are its place, spread, certainty and size, each scaled to a range of about -2 to 2.
+    """
+    size = members.sum(2, keepdim=True) + 0.1
+    shares = members / size
+    mean, square = (shares @ torch.cat([centers, centers.square()], dim=-1)).chunk(2, dim=-1)
+    spread = (square - mean.square()).clamp(min=1e-4).sqrt()
+    certainty = (shares * members).sum(2, keepdim=True)
+    reach = shares @ (boxes - 0.5).square().sum(-1, keepdim=True)
+    place = 4 * mean - 2, 8 * (mean - centers), 8 * spread
+    return shares, torch.cat([*place, 8 * certainty - 6, size.log() / 2 - 1, reach], dim=-1)
 
 
 class GroupingHead(nn.Module):
@@ -136,7 +148,7 @@ def pick_groups(groups: Groups, count: int) -> tuple[Tensor, Tensor]:
     """One cell for each object: the (N, count) scores, best first, and the (N, count) cells."""
     members, scores = groups.rounds[-1].links.sigmoid(), groups.score_logits.sigmoid()
     cells = scores.shape[1]
-    scores = scores * (1 - 1e-7 * torch.arange(cells, device=scores.device))  # so that none tie
+    scores = scores * (1 - 1e-6 * torch.arange(cells, device=scores.device))  # so that none tie
     # Non-maximum suppression without a loop: a cell yields to better ones that link to it, unless
     # those have yielded themselves.
     threats = members * (scores.unsqueeze(2) > scores.unsqueeze(1))

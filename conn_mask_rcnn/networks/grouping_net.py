@@ -19,12 +19,15 @@ from conn_mask_rcnn.networks.grouping import (
     pick_groups,
 )
 from conn_mask_rcnn.networks.layers import conv_block, resize
-from conn_mask_rcnn.networks.ranking import drop_low_scores
+from conn_mask_rcnn.networks.ranking import drop_low_scores, mask_confidence
 from conn_mask_rcnn.networks.regions import mask_boxes, pick
 from conn_mask_rcnn.networks.structures import UNOWNED, Batch, Links, Logits
 
 _TRAINED_MASKS = 8
 _PIXEL_DIM = 32
+# Logits are clamped, so that a very sure one cannot outvote the others at an outline.
+_LOWEST_LINK = -12.0
+_SALIENCY_RANGE = (-8.0, 4.0)
 _MASK_WEIGHT = 2.0
 # A cell teaches a mask only if its object covers this share of it.
 _MIN_SEED_COVERAGE = 0.3
@@ -41,7 +44,7 @@ class _Features(NamedTuple):
 
 
 class GroupingNet(nn.Module):
-    """A mask is one cell's links, sharpened by pixel embeddings and by the saliency map."""
+    """A mask is one cell's links, sharpened by pixel embeddings and the saliency."""
 
     def __init__(
         self,
@@ -84,11 +87,12 @@ class GroupingNet(nn.Module):
     def forward(self, images: Tensor, min_score: Tensor | None = None) -> Logits:
         """`images` is (N, 3, H, W) RGB from 0 to 255. What scores below `min_score` may go."""
         features = self.forward_features(images)
-        groups = features.groups
-        scores, seeds = pick_groups(groups, self.max_instances)
+        scores, seeds = pick_groups(features.groups, self.max_instances)
         if min_score is not None:
             scores, seeds = drop_low_scores(min_score, scores, seeds)
-        return Logits(features.saliency, self._masks(features, seeds, features.saliency), scores)
+        masks = self._masks(features, seeds, features.saliency)
+        scores, order = (scores * mask_confidence(masks, features.saliency)).sort(descending=True)
+        return Logits(features.saliency, pick(masks, order), scores)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = self.forward_features(batch.images)
@@ -109,11 +113,9 @@ class GroupingNet(nn.Module):
         known = (labels[..., ::2, ::2] != UNOWNED).float()
         logits = self._masks(features, seeds, F.avg_pool2d(features.saliency, 2))
         errors = mask_loss(logits.flatten(2), wanted.flatten(2), known.flatten(2))
-        weights = (
-            (targets.coverage.gather(1, seeds) > _MIN_SEED_COVERAGE)
-            * trust
-            * (shares.amax(2) > 0).sum(1, True).sqrt()
-        )
+        # A photo with more objects counts more, though it has no more masks.
+        objects = (shares.amax(2) > 0).sum(1, keepdim=True)
+        weights = (targets.coverage.gather(1, seeds) > _MIN_SEED_COVERAGE) * trust * objects.sqrt()
         return {
             "loss_connectivity": self.links.loss(features.cube, batch.labels).mean(),
             **grouping_losses(features.groups, targets, trust),
@@ -121,6 +123,7 @@ class GroupingNet(nn.Module):
         }
 
     def forward_features(self, images: Tensor) -> _Features:
+        """All that does not depend on which instances are picked in (N, 3, H, W) images."""
         pixels = self.encoder.normalize(images)
         levels = self.decoder.stack(self.encoder(pixels))
         cube, fine = self.decoder.decode(self.decoder.reduce(levels).permute(0, 3, 1, 2), pixels)
@@ -131,10 +134,11 @@ class GroupingNet(nn.Module):
 
     def _masks(self, features: _Features, seeds: Tensor, saliency: Tensor) -> Tensor:
         """(N, K, H, W) logits of (N, K) cells' objects, at the size of (N, 1, H, W) `saliency`."""
-        kernels = self.kernels(pick(features.groups.features, seeds))
-        size = features.pixels.shape[-2:]
+        groups, size = features.groups, features.pixels.shape[-2:]
+        kernels = self.kernels(pick(groups.features, seeds))
         detail = (kernels[..., 2:] @ features.pixels.flatten(2)).unflatten(2, size).float()
-        rows = pick(features.groups.rounds[-1].links, seeds).unflatten(2, features.grid)
+        rows = pick(groups.rounds[-1].links, seeds).clamp(min=_LOWEST_LINK)
         bias, gain = kernels[..., :2, None, None].float().unbind(2)
-        own = resize(detail + resize(rows.clamp(min=-12), size) + bias, saliency.shape[-2:])
-        return own + gain.sigmoid() * (saliency.clamp(-8, 4) - 1)
+        own = detail + resize(rows.unflatten(2, features.grid), size) + bias
+        outline = saliency.clamp(*_SALIENCY_RANGE) - 1
+        return resize(own, saliency.shape[-2:]) + gain.sigmoid() * outline

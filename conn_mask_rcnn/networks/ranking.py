@@ -30,6 +30,18 @@ def rank_mask_logits(logits: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     return rank_instances((logits[..., 1::4, 1::4] > 0).flatten(2), scores)
 
 
+def mask_confidence(masks: Tensor, saliency: Tensor) -> Tensor:
+    """(N, K) in [0, 1], of (N, K, H, W) logits: how decided each is, and how salient.
+
+    It is the geometric mean of the IoU between the soft and the hard mask, and of the mean of the
+    (N, 1, H, W) saliency inside it.
+    """
+    soft, salient = (maps[..., 1::4, 1::4].sigmoid().flatten(2) for maps in (masks, saliency))
+    hard = (soft > 0.5).float()
+    decided = (soft * hard).sum(2) / torch.maximum(soft, hard).sum(2).clamp(min=1)
+    return (decided * (salient * hard).sum(2) / hard.sum(2).clamp(min=1)).sqrt()
+
+
 def drop_low_scores(min_score: Tensor, scores: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     """Cut (N, K) falling scores and their (N, K, ...) values to those that any photo needs.
 

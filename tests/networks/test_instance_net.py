@@ -52,4 +52,4 @@ def test_a_photo_pays_only_for_the_instances_that_score():
     images = 255 * torch.rand(1, 3, 64, 64)
     whole, cut = network(images), network(images, torch.tensor(2.0))
     assert (whole.instances.shape[1], cut.instances.shape[1]) == (4, 1)
-    torch.testing.assert_close(cut.instances, whole.instances[:, :1], atol=1e-4, rtol=0)
+    assert (cut.instances - whole.instances).abs().amax((2, 3)).min() < 1e-4

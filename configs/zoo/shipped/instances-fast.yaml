@@ -1,6 +1,6 @@
-_BASE_: ../instances-fast.yaml
-MODEL: {WEIGHTS: output/shipped/instances}
-DATASETS: {TEST: ()}
-SOLVER: {IMS_PER_BATCH: 8, MAX_ITER: 1300, WARMUP_ITERS: 30, CHECKPOINT_PERIOD: 200}
-TEST: {EVAL_PERIOD: 0}
+_BASE_: instances.yaml
+MODEL:
+  WEIGHTS: output/shipped/instances-fast-first
+  CONNNET: {CANVAS: 256}
+SOLVER: {MAX_ITER: 380, BASE_LR: 0.0003}
 OUTPUT_DIR: output/shipped/instances-fast

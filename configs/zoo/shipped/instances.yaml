@@ -1,13 +1,15 @@
-# The encoder and the decoder go on from the first run, and the grouping head starts afresh.
+# A last stretch with fewer merged tokens and milder augmentation.
 _BASE_: ../instances.yaml
-MODEL: {WEIGHTS: start/instances-fast.safetensors}
-DATASETS: {TEST: ()}
+MODEL: {WEIGHTS: output/shipped/instances-first}
+DATASETS: {VAL: (), TEST: ()}
+INPUT:
+  AUGMENT: {ZOOM: [0.92, 1.2], STRETCH: 1.1, ROTATION: 5.0, COLOR: 0.2, BLUR: 0.05, CLOSE: 0.05, PASTE: 0.05, COLLAGE: 0.03}
 SOLVER:
   IMS_PER_BATCH: 8
-  MAX_ITER: 2200
-  WARMUP_ITERS: 50
-  ENCODER_LR_FACTOR: 0.25
-  STAGES: (0.015, 0.0)
-  CHECKPOINT_PERIOD: 200
-TEST: {EVAL_PERIOD: 0}
+  MAX_ITER: 620
+  WARMUP_ITERS: 20
+  BASE_LR: 0.0004
+  ENCODER_LR_FACTOR: 0.3
+  CHECKPOINT_PERIOD: 100
+SEED: 2
 OUTPUT_DIR: output/shipped/instances
