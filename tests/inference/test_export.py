@@ -7,13 +7,12 @@ from conn_mask_rcnn.data.scenes import generate_scene
 from conn_mask_rcnn.inference.export import export_onnx
 from conn_mask_rcnn.inference.torch_runtime import TorchRuntime
 from conn_mask_rcnn.networks.build import build_network
-from conn_mask_rcnn.networks.decoders import DECODERS
 from conn_mask_rcnn.networks.lora import merge_lora
 from conn_mask_rcnn.networks.pipeline import Pipeline, Sizing
 from tests.tiny import decoder_config
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("decoder", ["fpn", "blitznet", "deeplab", "fcn8", "detail"])
 def test_each_decoders_export_matches_pytorch_at_any_size(decoder, tmp_path):
     torch.manual_seed(0)
     cfg = decoder_config(decoder)

@@ -6,7 +6,6 @@ from conn_mask_rcnn.checkpoints.weights import load_network
 from conn_mask_rcnn.connectivity import cube_to_map, flip_cube
 from conn_mask_rcnn.data.scenes import generate_scene
 from conn_mask_rcnn.networks.build import build_network
-from conn_mask_rcnn.networks.decoders import DECODERS
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.structures import Batch
 from tests.tiny import decoder_config
@@ -18,7 +17,7 @@ def scene_batch(count, height, width):
     return Batch(images.permute(0, 3, 1, 2).float(), labels, None, None)
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("decoder", ["fpn", "blitznet", "deeplab", "fcn8", "detail"])
 def test_each_decoder_overfits_a_few_images(decoder):
     torch.manual_seed(0)
     network = build_network(decoder_config(decoder))
