@@ -93,7 +93,7 @@ def test_a_local_file_stands_in_for_the_hub(tmp_path):
         ("MODEL.ENCODER.PATCH 18 MODEL.CONNNET.CANVAS 64", "must divide 64"),
         ("MODEL.ENCODER.PATCH 16", "cannot build test_resnet"),
         ("MODEL.CONNNET.NON_LOCAL_STAGE res6", "res6"),
-        ("MODEL.CONNNET.DECODER unet", "use one of fpn"),
+        ("MODEL.CONNNET.DECODER unet", "Use one of fpn"),
     ],
 )
 def test_wrong_settings_are_named(overrides, cause):
