@@ -1,6 +1,8 @@
 """Running a model on the CPU from a cached ONNX export, which needs no import of torch."""
 
+import ctypes
 import os
+import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +15,18 @@ from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.inference.cache import cached_export
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.inference.prediction import Maps
+
+_SESSIONS: weakref.WeakSet[onnxruntime.InferenceSession] = weakref.WeakSet()
+
+
+def _keep_sessions_forever() -> None:
+    """Freeing a session joins its threads. A forked child has none of them, and would hang."""
+    for session in _SESSIONS:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_keep_sessions_forever)
 
 
 def integer_weight_bits() -> int:
@@ -46,6 +60,7 @@ class OnnxRuntime:
         options.enable_mem_pattern = False  # it would keep a plan for every photo size
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        _SESSIONS.add(self._session)
 
     def __call__(
         self,
