@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     maps.add_argument(
         "--structure",
         action="store_true",
-        help="add S-measure, E-measure and weighted F (needs PySODMetrics)",
+        help="add S-measure, E-measure and weighted F",
     )
     instances = tasks.add_parser("instances", help="mAP^r and COCO AP of instance masks")
     instances.add_argument("predictions", type=Path, metavar="RESULTS.json", help="COCO results")
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 def _score_maps(args: argparse.Namespace) -> tuple[dict[str, float], list[str]]:
     from tqdm import tqdm
 
-    from conn_mask_rcnn.metrics import boundary, maps
+    from conn_mask_rcnn.metrics import boundary, maps, structure
     from conn_mask_rcnn.metrics.folders import score_folder
 
     files = score_folder(
@@ -70,8 +70,6 @@ def _score_maps(args: argparse.Namespace) -> tuple[dict[str, float], list[str]]:
     if args.boundary:
         remarks.append(boundary.PROTOCOL)
     if args.structure:
-        from conn_mask_rcnn.metrics import structure
-
         remarks.append(structure.PROTOCOL)
     return summary.scores | extras, remarks
 

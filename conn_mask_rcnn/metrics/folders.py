@@ -18,6 +18,7 @@ from conn_mask_rcnn.data.problems import refuse_if_any
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.metrics.boundary import boundary_f
 from conn_mask_rcnn.metrics.maps import HALF, MapScore, resize_to_truth, score_map
+from conn_mask_rcnn.metrics.structure import score_structure
 
 # From a uint8 (H, W) map and a bool (H, W) mask to named scores, which are averaged over images.
 ExtraMetric = Callable[[np.ndarray, np.ndarray], dict[str, float]]
@@ -47,10 +48,7 @@ def score_folder(
         return all(read_map(prediction).max() <= 1 for _, prediction, _ in pairs)
 
     extra_metrics: list[ExtraMetric] = [_score_boundary] if boundary else []
-    if structure:
-        from conn_mask_rcnn.metrics.structure import score_structure  # An optional dependency.
-
-        extra_metrics.append(score_structure)
+    extra_metrics += [score_structure] * structure
 
     def score_pair(pair: tuple[str, Path, Path]) -> ScoredFile:
         name, prediction_path, truth_path = pair

@@ -60,18 +60,16 @@ class MapSummary:
 
 def score_map(prediction: np.ndarray, truth: np.ndarray) -> MapScore:
     """Score a uint8 (h, w) map against a bool (H, W) mask, at the mask's size."""
-    counts = _count_levels(resize_to_truth(prediction, truth), truth)
-    stretched = _stretch(counts)
+    counts = count_levels(resize_to_truth(prediction, truth), truth)
+    stretched = stretch(counts)
     errors = counts[0] @ stretched + counts[1] @ (1 - stretched)
     precision, recall = (curve[HALF] for curve in _precision_and_recall(counts))
-    # Truncated, not rounded, as in the published tools.
-    levels = (stretched * (LEVELS - 1)).astype(np.intp)
     return MapScore(
         mae=float(errors / counts.sum()),
         precision=float(precision),
         recall=float(recall),
         f=float(_f_measure(precision, recall)),
-        counts=np.array([np.bincount(levels, row, LEVELS) for row in counts], np.uint32),
+        counts=restretch(counts, stretched).astype(np.uint32),
     )
 
 
@@ -106,20 +104,32 @@ def resize_to_truth(prediction: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return cv2.resize(prediction, truth.shape[::-1], interpolation=cv2.INTER_LINEAR)
 
 
-def _count_levels(prediction: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    planes = [truth.astype(np.uint8), prediction]
+def count_levels(prediction: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(2, 256): the background and the foreground pixels at each level."""
+    planes = [truth.view(np.uint8), prediction]
     return cv2.calcHist(planes, [0, 1], None, [2, LEVELS], [0, 2, 0, LEVELS]).astype(np.float64)
 
 
-def _stretch(counts: np.ndarray) -> np.ndarray:
+def stretch(counts: np.ndarray) -> np.ndarray:
     """What each level becomes when the map's darkest goes to 0 and its brightest to 1."""
     present = _INTENSITIES[counts.any(axis=0)]
     low, high = present[0], present[-1]
     return _INTENSITIES if low == high else ((_INTENSITIES - low) / (high - low)).clip(0, 1)
 
 
+def restretch(counts: np.ndarray, stretched: np.ndarray) -> np.ndarray:
+    """The (2, 256) counts of the stretched map. It is truncated, as in the published tools."""
+    levels = (stretched * (LEVELS - 1)).astype(np.intp)
+    return np.array([np.bincount(levels, row, LEVELS) for row in counts])
+
+
+def at_or_above(counts: np.ndarray) -> np.ndarray:
+    """(2, 256) counts at each level, to those from each level up."""
+    return counts[:, ::-1].cumsum(axis=1, dtype=np.float64)[:, ::-1]
+
+
 def _precision_and_recall(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    false_alarms, hits = counts[:, ::-1].cumsum(axis=1, dtype=np.float64)[:, ::-1]
+    false_alarms, hits = at_or_above(counts)
     return hits / np.maximum(hits + false_alarms, 1), hits / max(hits[0], 1)
 
 
