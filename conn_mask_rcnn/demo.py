@@ -11,7 +11,8 @@ from tabulate import tabulate
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.data.convert import Options, convert_folders
 from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.images import Photo, read_image
+from conn_mask_rcnn.data.encoding import write_picture
+from conn_mask_rcnn.data.images import read_image
 from conn_mask_rcnn.data.rle import decode_mask
 from conn_mask_rcnn.data.scenes import write_scenes
 from conn_mask_rcnn.data.storage import datasets_under, save_dataset
@@ -19,8 +20,7 @@ from conn_mask_rcnn.drawing.overlays import overlay
 from conn_mask_rcnn.drawing.sheets import contact_sheet, fit_within
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Predictor
-from conn_mask_rcnn.inference.outputs import write_png
-from conn_mask_rcnn.inference.pictures import draw
+from conn_mask_rcnn.jobs.pictures import Style, draw
 from conn_mask_rcnn.ownership import OwnFiles
 from conn_mask_rcnn.plugin import load_config
 from conn_mask_rcnn.training.run import train
@@ -55,11 +55,11 @@ def run_demo(output: Path, overrides: Sequence[str] = ()) -> None:
             maps, instances = scores["saliency"], scores.get("segm", {})
             rows.append((title, instances.get("map_r_50"), maps["max_f"], maps["mae"]))
             predictors[title] = Predictor(RunFolder(cfg.OUTPUT_DIR).final_weights)
-        write_png(pictures[0], _scenes_picture(predictors))
+        write_picture(pictures[0], _scenes_picture(predictors))
 
     print("\nRunning the zoo's models on real photos")
     try:
-        write_png(pictures[1], zoo_picture())
+        write_picture(pictures[1], zoo_picture())
     except UserError as error:
         print(f"Skipped, as the zoo cannot be loaded: {error}")
         pictures.pop()
@@ -73,9 +73,7 @@ def zoo_picture() -> np.ndarray:
     rows = []
     for model, kind in (("instances", "overlay"), ("objects", "cutout")):
         predictions = Predictor(model, eager=True)(photos)
-        rows.append(
-            [_tile(draw(kind, *pair)) for pair in zip(map(Photo, photos), predictions, strict=True)]
-        )
+        rows.append([_tile(draw(kind, found, Style())) for found in predictions])
     gaps = ((_GAP, 0), (_GAP, 0), (0, 0))
     grid = np.vstack([np.hstack([np.pad(tile, gaps) for tile in row]) for row in rows])
     return grid[_GAP:, _GAP:]

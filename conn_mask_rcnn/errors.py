@@ -1,11 +1,37 @@
 """The error that the command line reports without a traceback, and text that is safe to show."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_EXTRA = "this needs {}: install conn_mask_rcnn with its extra, as in `pip install '.[{}]'`"
+_OF_TORCH = "torch", "timm", "onnx", "onnxscript", "psutil"
+# By the name that Python misses.
+_INSTALL_HINTS = {
+    "detectron2": "this needs Detectron2: run `make env` in a clone and use .conda/bin/connnet, "
+    "or `conda install -c conda-forge detectron2`",
+    **dict.fromkeys(_OF_TORCH, _EXTRA.format("PyTorch", "torch")),
+    "av": _EXTRA.format("PyAV", "video"),
+    "transformers": _EXTRA.format("SAM", "sam"),
+    "skimage": _EXTRA.format("scikit-image", "demo"),
+}
+
 
 class UserError(ValueError):
     """Something that the user can fix. The message names the file or key, and the cause."""
 
     def __str__(self) -> str:
         return "\n".join(map(printable, super().__str__().split("\n")))
+
+
+@contextmanager
+def needing_extras() -> Iterator[None]:
+    """An optional package that the block misses becomes a UserError that says how to get it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if hint := _INSTALL_HINTS.get(str(error.name).partition(".")[0]):
+            raise UserError(hint) from error
+        raise
 
 
 def printable(text: object) -> str:

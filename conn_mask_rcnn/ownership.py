@@ -10,6 +10,8 @@ from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 
+# How a single output file says that this program wrote it.
+PRODUCER = "conn_mask_rcnn"
 _RECORD = ".connnet-files.json"
 _HEAD_BYTES = 4096
 

@@ -11,8 +11,8 @@ from conn_mask_rcnn.errors import UserError
 Part = TypeVar("Part", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
-# The files outside this package that shape a network. A cached export depends on them.
-network_sources: set[Path] = set()
+# By the name of a part of a network, its files outside this package. A cached export follows them.
+network_sources: dict[str, set[Path]] = {}
 # The `add_*_config` functions that `load_config` calls besides this project's own.
 config_adders: list[Callable[[Any], None]] = []
 
@@ -34,7 +34,7 @@ class Registry:
                 raise UserError(f"{self._key}: {key!r} is registered already")
             self._parts[key] = part
             if self._shapes_networks:
-                note_source(part)
+                note_source(key, part)
             return part
 
         return add
@@ -62,10 +62,15 @@ def unregistered(key: str, name: str, known: Iterable[str]) -> UserError:
     )
 
 
-def note_source(part: Callable[..., Any]) -> None:
-    file = getattr(sys.modules.get(part.__module__), "__file__", None)
-    if file and not Path(file).is_relative_to(_PACKAGE):
-        network_sources.add(Path(file))
+def note_source(name: str, part: Callable[..., Any]) -> None:
+    """Only a researcher's own part has any, so a key does not depend on what is imported."""
+    if part.__module__.partition(".")[0] == __package__:
+        return
+    modules = {sys.modules.get(each.__module__) for each in getattr(part, "__mro__", [part])}
+    files = map(Path, filter(None, (getattr(module, "__file__", None) for module in modules)))
+    network_sources[name] = {
+        file for file in files if file.is_file() and not file.is_relative_to(_PACKAGE)
+    }
 
 
 def import_extension(name: str) -> None:

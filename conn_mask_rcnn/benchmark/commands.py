@@ -9,17 +9,18 @@ from tempfile import mkdtemp
 
 import cv2
 import numpy as np
+from huggingface_hub.constants import HF_HOME
 
 from conn_mask_rcnn.benchmark.rows import Reading, Row, absolute, ratio, speedup
 from conn_mask_rcnn.benchmark.timing import time_connnet, time_python
 from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Labelled, Workload
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
+from conn_mask_rcnn.data.encoding import write_picture
 from conn_mask_rcnn.data.listing import list_images
 from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.data.parallel import map_in_threads
 from conn_mask_rcnn.data.storage import split_path
 from conn_mask_rcnn.inference import Predictor
-from conn_mask_rcnn.inference.outputs import write_png
 
 _DUTS_TE, _DUTS_TR = 5019, 10553
 _HEIGHTS_BY_MEGAPIXELS = {12: 3000, 50: 6124}
@@ -45,11 +46,30 @@ def predict_one(work: Workload) -> Iterator[Row]:
         yield absolute(name, ours)
 
 
+def predict_first(work: Workload) -> Iterator[Row]:
+    """With the backbone downloaded, and nothing else in a cache."""
+    photos = work.scene_files(1).images
+    for model in ("objects", "instances"):
+        Predictor(work.models[model], device="cpu")
+        cache = {"XDG_CACHE_HOME": mkdtemp(dir=work.scratch), "HF_HOME": HF_HOME}
+        words = (
+            "--model",
+            work.models[model],
+            "--device",
+            "cpu",
+            "--output",
+            mkdtemp(dir=work.scratch),
+        )
+        ours = time_connnet("predict", photos, *words, environment=cache)
+        yield absolute(f"connnet predict, {model}, one photo for the first time", ours)
+
+
 def predict_huge(work: Workload) -> Iterator[Row]:
     for megapixels, height in _HEIGHTS_BY_MEGAPIXELS.items():
         photo = work.scene_files(1, height, exact=True).images
         for model, kinds in (
             ("objects", ["map", "mask"]),
+            ("objects", ["cutout"]),
             ("instances", ["map", "mask", "instances"]),
             ("instances", ["cutout", "overlay"]),
         ):
@@ -67,14 +87,19 @@ def evaluate_maps(work: Workload) -> Iterator[Row]:
     if find_spec("py_sod_metrics") is None:
         raise ModuleNotFoundError("It needs PySODMetrics.", name="py_sod_metrics")
     sets = {
-        "": work.duts_or_scenes("TE", _DUTS_TE),
-        ", 2 MP": work.scene_files(work.count(100), LARGE),
+        "": work.duts_or_scenes("TE", 1000),
+        ", 2 MP": work.scene_files(work.count(40), LARGE),
     }
     for size, files in sets.items():
         folders = _blurred_maps(work, files), files.masks
-        ours = time_connnet("evaluate", "maps", *folders)
-        peer = time_python("PySODMetrics", "-m", f"{__package__}.pysodmetrics", *folders)
-        yield speedup(f"connnet evaluate maps{size}", ours, peer, str(files))
+        for options in ([], ["--structure"]):
+            ours = time_connnet("evaluate", "maps", *folders, *options)
+            peer = time_python(
+                "PySODMetrics", "-m", f"{__package__}.pysodmetrics", *folders, *options
+            )
+            yield speedup(
+                " ".join(["connnet evaluate maps", *options]) + size, ours, peer, str(files)
+            )
 
 
 def tenfold(work: Workload) -> Iterator[Row]:
@@ -123,7 +148,7 @@ def _blurred_maps(work: Workload, files: Labelled) -> Path:
 
     def write(path: Path) -> None:
         mask = (read_map(path) > 0).view(np.uint8) * 255
-        write_png(folder / path.name, cv2.blur(np.roll(mask, 3, axis=1), (15, 15)))
+        write_picture(folder / path.name, cv2.blur(np.roll(mask, 3, axis=1), (15, 15)))
 
     list(map_in_threads(write, list_images(files.masks)))
     return folder

@@ -3,46 +3,30 @@
 from collections.abc import Iterator
 from statistics import mean
 
-import torch
-
 from conn_mask_rcnn.benchmark import backgrounds
 from conn_mask_rcnn.benchmark.rows import Reading, Row, difference
 from conn_mask_rcnn.benchmark.workload import Workload, scene
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
 from conn_mask_rcnn.inference import Prediction, Predictor
-from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.metrics.boundary import boundary_f
-from conn_mask_rcnn.networks.layers import resize
-from conn_mask_rcnn.networks.refinement import EdgeRefiner
 
 _TWELVE_MP_HEIGHT = 3000
 # The usual tolerance is 37 pixels at 12 MP, which would hide the blocks of a small map.
 _TOLERANCE_PIXELS = 2
 
 
-@torch.no_grad()
 def outlines(work: Workload) -> Iterator[Row]:
     scenes = [scene(seed, _TWELVE_MP_HEIGHT, exact=True) for seed in range(work.count(6))]
     for model in ("objects", "objects-fast"):
-        pipeline = Model.find(work.models[model]).build_pipeline()
-        predictor = Predictor(work.models[model], device=work.device)
-        scores = []
-        for photo, labels in scenes:
-            full = torch.from_numpy(photo).permute(2, 0, 1)[None].float()
-            small = pipeline.shrink(full)
-            logits = pipeline.network(small).saliency
-            maps = resize(logits, labels.shape), EdgeRefiner()(logits, small, full)
-            masks = [*(each[0, 0].numpy() > 0 for each in maps), predictor(photo).mask]
-            scores.append([boundary_f(mask, labels > 0, _TOLERANCE_PIXELS) for mask in masks])
-        bilinear, *refined = (
-            Reading(label, mean(values))
-            for label, *values in zip(
-                ("bilinear", "EdgeRefiner", "Predictor"), *scores, strict=True
+        readings = []
+        for label, refine in (("Predictor", True), ("refine_edges=False", False)):
+            predictor = Predictor(work.models[model], device=work.device, refine_edges=refine)
+            scores = (
+                boundary_f(predictor(p).mask, ids > 0, _TOLERANCE_PIXELS) for p, ids in scenes
             )
-        )
+            readings.append(Reading(label, mean(scores)))
         name = f"{model}, gain in boundary F within {_TOLERANCE_PIXELS} pixels at 12 MP"
-        for ours in refined:
-            yield difference(name, ours, bilinear, f"{len(scenes)} generated photos")
+        yield difference(name, readings[0], readings[1], f"{len(scenes)} generated photos")
 
 
 def empty_results(work: Workload) -> Iterator[Row]:

@@ -14,7 +14,7 @@ from conn_mask_rcnn.benchmark.rows import NotMeasured, Row
 from conn_mask_rcnn.benchmark.workload import Workload
 from conn_mask_rcnn.data.storage import datasets_under
 
-_OPTIONAL_PACKAGES = ("detectron2", "py_sod_metrics", "skimage")
+_OPTIONAL_PACKAGES = ("detectron2", "py_sod_metrics", "pymatting", "skimage")
 
 
 def run_groups(

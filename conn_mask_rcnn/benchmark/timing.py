@@ -1,5 +1,6 @@
 """Time and peak memory, of Python calls and of whole commands."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -22,7 +23,14 @@ _SPIN_SECONDS = 0.25  # OpenMP's idle threads spin for 0.2 s, on the cores of th
 _POLL_SECONDS = 0.01
 
 
-def race(calls: Mapping[str, Call], device: str, rounds: int, images: int = 1) -> list[Reading]:
+def race(
+    calls: Mapping[str, Call],
+    device: str,
+    rounds: int,
+    images: int = 1,
+    *,
+    warmups: int = _WARMUP_CALLS,
+) -> list[Reading]:
     """The median milliseconds for each of a call's `images`, in the order of `calls`.
 
     The calls take turns, so that a busy machine slows them all alike.
@@ -30,7 +38,7 @@ def race(calls: Mapping[str, Call], device: str, rounds: int, images: int = 1) -
     peaks = {}
     for label, call in calls.items():
         with gpu_peak(device) as peak:
-            for _ in range(_WARMUP_CALLS):
+            for _ in range(warmups):
                 call()
         peaks[label] = peak()
     turns = [[_seconds(call, device) for call in calls.values()] for _ in range(rounds)]
@@ -64,18 +72,22 @@ def gpu_peak(device: str) -> Iterator[Callable[[], int | None]]:
     yield lambda: torch.cuda.max_memory_allocated(device) - before
 
 
-def time_connnet(*arguments: object, repeats: int = 1) -> Reading:
-    return time_python("connnet", "-m", "conn_mask_rcnn", *arguments, repeats=repeats)
+def time_connnet(*arguments: object, **options: Any) -> Reading:
+    return time_python("connnet", "-m", "conn_mask_rcnn", *arguments, **options)
 
 
-def time_python(label: str, *arguments: object, repeats: int = 1) -> Reading:
+def time_python(
+    label: str, *arguments: object, repeats: int = 1, environment: Mapping[str, str] | None = None
+) -> Reading:
     """The median seconds of a new interpreter from start to exit, and its peak resident memory."""
     command = [sys.executable, *map(str, arguments)]
-    seconds, peaks = zip(*(_run(command) for _ in range(repeats)), strict=True)
+    seconds, peaks = zip(
+        *(_run(command, {**os.environ, **(environment or {})}) for _ in range(repeats)), strict=True
+    )
     return Reading(label, statistics.median(seconds), "s", max(peaks))
 
 
-def _run(command: list[str]) -> tuple[float, int]:
+def _run(command: list[str], environment: dict[str, str]) -> tuple[float, int]:
     # Sampled, because the kernel's own peak for a child starts at the size of its parent.
     sizes = [0]
 
@@ -87,7 +99,9 @@ def _run(command: list[str]) -> tuple[float, int]:
 
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         start = time.perf_counter()
-        with psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT) as process:
+        with psutil.Popen(
+            command, stdout=log, stderr=subprocess.STDOUT, env=environment
+        ) as process:
             threading.Thread(target=sample, args=[process], daemon=True).start()
             process.communicate()
         seconds = time.perf_counter() - start

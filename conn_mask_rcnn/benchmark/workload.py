@@ -47,6 +47,8 @@ class Workload:
     objects_set: str | None = None
     instances_set: str | None = None
     quick: bool = False
+    mattes: Path | None = None
+    davis: Path | None = None
 
     @property
     def place(self) -> str:

@@ -16,6 +16,8 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.ownership import digest_of
 
 FORMAT_VERSION = 1
+# Before the names of the tensors that only resuming needs.
+OPTIMIZER_PREFIX = "optimizer/"
 _METADATA_KEY = "conn_mask_rcnn"
 
 
@@ -58,6 +60,11 @@ class Header:
         ):
             node.pop(key, None)
         return {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION} | values)}
+
+
+def misfit(source: str | Path, problems: list[str]) -> UserError:
+    more = f"; and {len(problems) - 3} more" if len(problems) > 3 else ""
+    return UserError(f"{source}: the weights do not fit: {'; '.join(problems[:3])}{more}")
 
 
 def read_header(path: Path) -> Header:

@@ -11,7 +11,7 @@ from fvcore.common.config import CfgNode
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from conn_mask_rcnn.checkpoints.header import Header, read_header
+from conn_mask_rcnn.checkpoints.header import OPTIMIZER_PREFIX, Header, misfit, read_header
 from conn_mask_rcnn.checkpoints.limits import check_size
 from conn_mask_rcnn.config import config_to_values, kind_of, merge_overrides
 from conn_mask_rcnn.errors import UserError
@@ -20,8 +20,6 @@ from conn_mask_rcnn.networks.build import Network, build_network
 from conn_mask_rcnn.networks.lora import merge_lora
 from conn_mask_rcnn.networks.pretrained import pretrained_file
 from conn_mask_rcnn.ownership import digest_of
-
-_OPTIMIZER_PREFIX = "optimizer/"
 
 
 def has_frozen_encoder(cfg: CfgNode) -> bool:
@@ -50,22 +48,20 @@ def write_weights(
     header: Header,
     optimizer_state: Mapping[str, Tensor] | None = None,
 ) -> None:
-    extra = {_OPTIMIZER_PREFIX + name: tensor for name, tensor in (optimizer_state or {}).items()}
+    extra = {OPTIMIZER_PREFIX + name: tensor for name, tensor in (optimizer_state or {}).items()}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in {**state, **extra}.items()}
     write_atomically(path, save(tensors, header.to_metadata()))
 
 
 def read_state(path: Path) -> dict[str, Tensor]:
-    return {
-        name: t for name, t in load_file(path).items() if not name.startswith(_OPTIMIZER_PREFIX)
-    }
+    return {name: t for name, t in load_file(path).items() if not name.startswith(OPTIMIZER_PREFIX)}
 
 
 def read_optimizer_state(path: Path) -> dict[str, Tensor]:
     return {
-        name.removeprefix(_OPTIMIZER_PREFIX): tensor.clone()
+        name.removeprefix(OPTIMIZER_PREFIX): tensor.clone()
         for name, tensor in load_file(path).items()
-        if name.startswith(_OPTIMIZER_PREFIX)
+        if name.startswith(OPTIMIZER_PREFIX)
     }
 
 
@@ -106,8 +102,7 @@ def load_state(
     ]
     problems += [f"{name} is not finite" for name, t in fitting.items() if not t.isfinite().all()]
     if problems:
-        more = f"; and {len(problems) - 3} more" if len(problems) > 3 else ""
-        raise UserError(f"{source}: the weights do not fit: {'; '.join(problems[:3])}{more}")
+        raise misfit(source, problems)
     module.load_state_dict(fitting, strict=False)
     return lacking
 
@@ -146,14 +141,18 @@ def without_pretraining(cfg: CfgNode) -> CfgNode:
     return cfg
 
 
-def load_network(path: Path, cfg: CfgNode) -> Network:
-    """The network of a weights file, ready for inference. `cfg` is its header's, maybe adjusted."""
+def load_network(path: Path, cfg: CfgNode, *, merged: bool = True) -> Network:
+    """The network of a weights file, ready for inference. `cfg` is its header's, maybe adjusted.
+
+    Unless `merged`, low-rank updates stay apart, under the names that the file has for them.
+    """
     header = read_header(path)
     check_fit(path, header, cfg, partial(build_network, without_pretraining(cfg)))
     with torch.random.fork_rng(devices=[]):  # initialising must not move the caller's seed
         network = build_network(cfg, pretrained=False)
     load_state(network, read_state(path), path, whole=not header.encoder_fingerprint)
-    merge_lora(network)
+    if merged:
+        merge_lora(network)
     return network.eval().requires_grad_(False)
 
 

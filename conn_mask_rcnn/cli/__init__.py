@@ -10,11 +10,11 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.errors import UserError, needing_extras
 from conn_mask_rcnn.registries import import_extension
 
 COMMANDS = {
-    "predict": "find the salient objects in photos",
+    "predict": "find and cut out the salient objects in photos and videos",
     "convert": "turn a dataset into COCO JSON, found by name in training",
     "train": "train or evaluate a model with Detectron2",
     "evaluate": "score the saliency maps or instances of any method",
@@ -23,14 +23,6 @@ COMMANDS = {
     "study": "pick a schedule by k-fold validation, then repeat the training",
     "benchmark": "time each feature beside its peer",
     "demo": "run the whole job on a generated dataset",
-}
-
-_INSTALL_HINTS = {
-    "detectron2": "this needs Detectron2: run `make env` in a clone and use .conda/bin/connnet, "
-    "or `conda install -c conda-forge detectron2`",
-    "py_sod_metrics": "this needs PySODMetrics: run `pip install pysodmetrics`",
-    "transformers": "this needs SAM: in a clone, run `pip install '.[sam]'`",
-    "skimage": "this needs scikit-image: run `pip install scikit-image`",
 }
 
 # Warnings that a user cannot act on: Detectron2's old calls, and Pillow's before our own refusal.
@@ -57,16 +49,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     for message in _LIBRARY_NOISE:
         warnings.filterwarnings("ignore", message)
     try:
-        for module in getattr(args, "imports", ()):
-            import_extension(module)
-        return int(command.run(args))
+        with needing_extras():
+            for module in getattr(args, "imports", ()):
+                import_extension(module)
+            return int(command.run(args))
     except (UserError, OSError) as error:
         message = str(error)
-    except ModuleNotFoundError as error:
-        package = str(error.name).partition(".")[0]
-        if package not in _INSTALL_HINTS:
-            raise
-        message = _INSTALL_HINTS[package]
     except KeyboardInterrupt:
         return 130
     print(f"connnet {args.command}: error: {message}", file=sys.stderr)

@@ -21,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", default="auto", help="for the gpu-* groups: auto, cuda, or cpu to rehearse")
     add("--quick", action="store_true", help="rehearse on few inputs")
     add("--duts", type=Path, metavar="FOLDER", help="the DUTS release (default: generated photos)")
+    add("--mattes", type=Path, metavar="FOLDER", help="images/ and alpha/, of the same names")
+    add("--davis", type=Path, metavar="FOLDER", help="the validation clips of DAVIS 2016")
     add("--objects-set", metavar="NAME", help="a converted set, for the parity of max F")
     add("--instances-set", metavar="NAME", help="a converted set, for the parity of AP")
     add("--rcnn-weights", default="", metavar="FILE", help="trained with mask_rcnn.yaml")
@@ -45,7 +47,9 @@ def run(args: argparse.Namespace) -> int:
     command = shlex.join(["connnet", *args.command_line])
     with tempfile.TemporaryDirectory(prefix="connnet-benchmark-") as scratch:
         sets = args.objects_set, args.instances_set
-        work = Workload(Path(scratch), device, models, args.duts, *sets, args.quick)
+        work = Workload(
+            Path(scratch), device, models, args.duts, *sets, args.quick, args.mattes, args.davis
+        )
         failed = run_groups(names, work, report, command, force_cpu=args.device == "cpu")
     print(f"Wrote {report.markdown} and {report.json}")
     if failed:

@@ -15,12 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="quantise a transformer encoder: smaller, faster on a CPU",
     )
+    parser.add_argument("--matte", action="store_true", help="add the matte, as the output alpha")
 
 
 def run(args: argparse.Namespace) -> int:
-    from conn_mask_rcnn.inference.export import PRODUCER, export_onnx
+    from conn_mask_rcnn.inference.export import export_onnx
     from conn_mask_rcnn.inference.model import Model
-    from conn_mask_rcnn.ownership import check_replaceable
+    from conn_mask_rcnn.ownership import PRODUCER, check_replaceable
 
     if args.output.suffix != ".onnx":
         raise UserError(f"{args.output}: the output's name must end in .onnx")
@@ -32,6 +33,6 @@ def run(args: argparse.Namespace) -> int:
             "Only ConnNet and ConnInstanceNet export"
         )
     thresholds = model.thresholds(args.mask_threshold, args.score_threshold)
-    export_onnx(model.build_pipeline(), args.output, thresholds, int8=args.int8)
+    export_onnx(model.build_pipeline(), args.output, thresholds, int8=args.int8, matte=args.matte)
     print(f"Wrote {args.output}")
     return 0

@@ -2,73 +2,112 @@
 
 import argparse
 import sys
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from conn_mask_rcnn.cli.model_options import add_model_options
 from conn_mask_rcnn.errors import printable
 
+if TYPE_CHECKING:
+    from conn_mask_rcnn.jobs.pictures import Style
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="photos, folders or globs")
-    parser.add_argument("--output", "-o", required=True, type=Path, metavar="DIR")
-    parser.add_argument(
+    add = parser.add_argument
+    add(
+        "inputs", nargs="+", metavar="INPUT", help="photos, videos, folders, globs, or - for a pipe"
+    )
+    add(
+        "--output",
+        "-o",
+        required=True,
+        type=Path,
+        metavar="DIR|FILE",
+        help="a folder, one file such as cut.png or cut.webm, or - for a pipe",
+    )
+    add(
         "--save",
         nargs="+",
-        choices=("map", "mask", "cutout", "overlay", "instances"),
-        help="default: map and mask, and instances with an instance model",
+        default=[],
+        choices=("map", "mask", "cutout", "instance-cutouts", "overlay", "instances"),
+        help="default: to a file, the cutout. To a folder, map and mask, and an instance model's "
+        "instances",
     )
-    parser.add_argument(
+    add(
         "--background",
-        type=color,
-        metavar="COLOR",
-        help="put cut-outs on a colour, such as white or '#00b140' (default: transparent)",
+        metavar="COLOR|PICTURE|blur",
+        help="what cut-outs are put on, as in white, '#00b140' or beach.jpg (default: nothing)",
     )
-    parser.add_argument("--recursive", "-r", action="store_true", help="look in subfolders too")
-    parser.add_argument(
+    add("--crop", action="store_true", help="crop cut-outs to their subject")
+    add("--margin", type=float, metavar="SHARE", help="of --crop (default: 0.05 of the subject)")
+    add(
+        "--format",
+        choices=("png", "webp", "jpg", "mp4", "mov", "webm", "mkv"),
+        help="of cut-outs and overlays, and of videos, in a folder or a pipe",
+    )
+    add("--recursive", "-r", action="store_true", help="look in subfolders too")
+    add(
         "--overwrite",
         action="store_true",
         help="make results anew: those that are done, edited, or of another photo of the same name",
     )
     add_model_options(parser)
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    parser.add_argument(
-        "--tta", action="store_true", help="average over a flip, and scales where the model can"
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add(
+        "--threads", type=int, metavar="N", help="default: OMP_NUM_THREADS, or the cores it may use"
     )
-    parser.add_argument("--eager", action="store_true", help="run plain float32 PyTorch")
-
-
-def color(text: str) -> tuple[int, ...]:
-    from PIL import ImageColor
-
-    return ImageColor.getrgb(text)[:3]
+    add(
+        "--refine-edges",
+        action=argparse.BooleanOptionalAction,
+        help="in photos of over 1 MP, let masks follow the matte (default: as the model says)",
+    )
+    add("--tta", action="store_true", help="average over a flip, and scales where the model can")
+    add("--eager", action="store_true", help="run plain float32 PyTorch")
 
 
 def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.inference import Predictor
-    from conn_mask_rcnn.inference.inputs import find_photos
-    from conn_mask_rcnn.inference.jobs import PredictionJob
+    from conn_mask_rcnn.jobs.request import Request
+    from conn_mask_rcnn.jobs.single import PIPE
+    from conn_mask_rcnn.jobs.teams import join_team
 
-    photos, notes = find_photos(args.inputs, args.output, recursive=args.recursive)
-    predictor = Predictor(
-        args.model,
-        device=args.device,
-        mask_threshold=args.mask_threshold,
-        score_threshold=args.score_threshold,
-        tta=args.tta,
-        backbone=args.backbone,
-        eager=args.eager,
-        config_file=args.config_file,
+    suffix = f".{args.format}" if args.format else ""
+    request = Request(
+        args.inputs, args.output, args.save, _style(args), suffix, args.recursive, args.overwrite
     )
-    kinds = args.save or ["map", "mask"] + ["instances"] * predictor.model.kind.finds_instances
-    if args.background and "cutout" not in kinds:
-        kinds.append("cutout")
-    job = PredictionJob(predictor, args.output, kinds, args.background, args.overwrite)
-    summary = job.run(photos)
-    done = f"{len(photos) - len(summary.failures)} of {len(photos)} photos"
-    done += f" ({summary.skipped} already done)" if summary.skipped else ""
-    print(printable(f"{done}, on {predictor.device}: {', '.join(kinds)} in {args.output}"))
-    for note in notes + summary.notes:
-        print(f"Note: {printable(note)}", file=sys.stderr)
-    for failure in summary.failures:
-        print(f"connnet predict: error: {printable(failure)}", file=sys.stderr)
-    return 1 if summary.failures else 0
+    with join_team() as team:
+
+        @cache
+        def predictor() -> Predictor:
+            return Predictor(
+                args.model,
+                device=team.device(args.device),
+                mask_threshold=args.mask_threshold,
+                score_threshold=args.score_threshold,
+                tta=args.tta,
+                backbone=args.backbone,
+                eager=args.eager,
+                config_file=args.config_file,
+                threads=args.threads,
+                refine_edges=args.refine_edges,
+            )
+
+        reports = request.run(predictor, team)
+    for summary, kinds in reports:
+        line = f"{summary}, on {predictor().device}: {', '.join(kinds)} in {args.output}"
+        print(printable(line), file=sys.stderr if args.output == PIPE else sys.stdout)
+        for note in summary.notes:
+            print(f"Note: {printable(note)}", file=sys.stderr)
+        for failure in summary.failures:
+            print(f"connnet predict: error: {printable(failure)}", file=sys.stderr)
+    return int(any(summary.failures for summary, _ in reports))
+
+
+def _style(args: argparse.Namespace) -> "Style":
+    from conn_mask_rcnn.inference.subject import DEFAULT_MARGIN, check_margin, read_background
+    from conn_mask_rcnn.jobs.pictures import Style
+
+    margin = DEFAULT_MARGIN if args.crop and args.margin is None else args.margin
+    check_margin(margin or 0)
+    return Style(None if args.background is None else read_background(args.background), margin)

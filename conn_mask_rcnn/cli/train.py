@@ -28,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import detectron2  # noqa: F401 (first, as its install brings all else that may be missing)
+
     from conn_mask_rcnn.inference.devices import choose_device
     from conn_mask_rcnn.training import processes
     from conn_mask_rcnn.training.run import evaluate, train

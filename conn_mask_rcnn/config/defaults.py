@@ -119,6 +119,9 @@ DEFAULTS: dict[str, Any] = {
         "STAGES": (0.0, 0.0),
         # BatchNorms keep the statistics that they have: for fine-tuning on small batches.
         "FREEZE_NORM_STATS": False,
+        # A ConnNet learns the answers of its MODEL.WEIGHTS where they are right, and the labels
+        # elsewhere: for mending one fault, or for making it faster, without losing what it knew.
+        "DISTILL": False,
         # Above 0, stop after this many iterations of the schedule that MAX_ITER sets.
         "STOP_ITER": 0,
         # Run a fixed-canvas model through torch.compile on a GPU. It pays on long schedules.
@@ -137,7 +140,7 @@ DEFAULTS: dict[str, Any] = {
         "SELECT_BY": "",
         # Keep each test set's maps and instances in OUTPUT_DIR/inference, for `connnet report`.
         "SAVE_PREDICTIONS": True,
-        # Let the colours of a large photo sharpen the outlines. False resizes plainly.
+        # In a photo of over 1 MP, outlines follow its matte. False resizes plainly.
         "REFINE_EDGES": True,
         # ConnNet's test-time augmentation, switched on by Detectron2's TEST.AUG.ENABLED.
         "AUG": {"SCALES": (0.5, 0.75, 1.0, 1.25, 1.5)},

@@ -1,9 +1,10 @@
 """Opening image files with Pillow: the formats, the limits, and errors that name the file."""
 
+import io
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -40,19 +41,27 @@ PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 @contextmanager
-def open_image(source: str | os.PathLike[str] | Image.Image) -> Iterator[Image.Image]:
-    """Open an image without decoding it. Any failure to decode it in the block is a UserError."""
+def open_image(source: str | os.PathLike[str] | io.BytesIO | Image.Image) -> Iterator[Image.Image]:
+    """Open an image without decoding it. Any failure to decode it in the block is a UserError.
+
+    A file in memory must have a `name`.
+    """
     if isinstance(source, Image.Image):
         name = getattr(source, "filename", "") or "the PIL image"
         check_size(name, *source.size)
         with _naming_errors(name):
             yield source
         return
-    if (suffix := Path(source).suffix.lower()) in UNREAD_SUFFIXES:
-        raise UserError(f"{source}: {suffix} files are not read. Export it as JPEG, PNG or TIFF")
+    name = source.name if isinstance(source, io.BytesIO) else source
+    if (suffix := Path(name).suffix.lower()) in UNREAD_SUFFIXES:
+        raise UserError(f"{name}: {suffix} files are not read. Export it as JPEG, PNG or TIFF")
     # Given a name, Pillow maps raw TIFFs into memory and scrambles the rotated ones.
-    with _naming_errors(source), Path(source).open("rb") as file, Image.open(file) as image:
-        check_size(source, *image.size)
+    with (
+        _naming_errors(name),
+        nullcontext(source) if isinstance(source, io.BytesIO) else Path(source).open("rb") as file,
+        Image.open(file) as image,
+    ):
+        check_size(name, *image.size)
         yield image
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -21,7 +21,9 @@ from conn_mask_rcnn.data.decoding import (
 )
 from conn_mask_rcnn.errors import UserError
 
-ImageSource = str | os.PathLike[str] | Image.Image | np.ndarray
+ImageSource = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
+)
 
 _BAND_PIXELS = 1 << 20
 # What shows must be at least this bright, out of 255, to be put on black and not on white.
@@ -63,8 +65,12 @@ def read_photo(source: ImageSource) -> Photo:
     """An array that already has the form of `Photo.pixels` is taken without a copy."""
     if isinstance(source, np.ndarray):
         return Photo(_checked_array(source))
-    if not isinstance(source, str | os.PathLike | Image.Image):
-        raise UserError(f"expected a path, a PIL image or an array, got {type(source).__name__}")
+    source = in_memory(source)
+    if not isinstance(source, str | os.PathLike | io.BytesIO | Image.Image):
+        raise UserError(
+            "expected a path, bytes, an open file, a PIL image or an array, "
+            f"got {type(source).__name__}"
+        )
     with open_image(source) as image:
         image.load()
         turn = orientation_of(image)
@@ -74,6 +80,32 @@ def read_photo(source: ImageSource) -> Photo:
             pixels[alpha == 0] = 0
         profile = profile if image.mode in ("RGB", "RGBA", "P") else None
         return Photo(pixels, alpha, profile, has_more_frames(image))
+
+
+def is_one_image(source: object) -> bool:
+    """Whether it stands for a single image, though it may be iterable."""
+    kinds = str, os.PathLike, bytes, bytearray, memoryview, Image.Image, np.ndarray
+    return isinstance(source, kinds) or hasattr(source, "read")
+
+
+def in_memory(source: Any) -> ImageSource:
+    """Bytes, or what is left of an open file, as a file that can be read again and again."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _ReadFile(source)
+    if not hasattr(source, "read") or isinstance(source, _ReadFile):
+        return source
+    name = getattr(source, "name", None)
+    name = name if isinstance(name, str) else "the open file"
+    if isinstance(source, io.TextIOBase):
+        raise UserError(f"{name} is open as text: open it with 'rb'")
+    # People often hand over a buffer that they have just written, without rewinding it.
+    file = _ReadFile(source.getvalue() if isinstance(source, io.BytesIO) else source.read())
+    file.name = name
+    return file
+
+
+class _ReadFile(io.BytesIO):
+    name = "the image's bytes"
 
 
 def read_image(source: ImageSource) -> np.ndarray:

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,7 +14,8 @@ from conn_mask_rcnn.errors import UserError
 
 LEDGER_FILE = ".connnet-results.sqlite"
 INSTANCES = "instances"
-PICTURE_KINDS = ("map", "mask", "cutout", "overlay")
+INSTANCE_CUTOUTS = "instance-cutouts"
+PICTURE_KINDS = ("map", "mask", INSTANCE_CUTOUTS, "cutout", "overlay")
 
 # Names are bytes, as a file's name need not be valid text.
 _SCHEMA = """
@@ -22,6 +24,7 @@ CREATE TABLE IF NOT EXISTS photos (
     place, stamp, digest, height, width
 );
 CREATE TABLE IF NOT EXISTS results (photo, kind, model, recipe, content, PRIMARY KEY (photo, kind));
+CREATE TABLE IF NOT EXISTS targets (folded BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS lists (name PRIMARY KEY, digest);
 """
 _WAIT_SECONDS = 600
@@ -43,7 +46,7 @@ class Entry(NamedTuple):
 class Result(NamedTuple):
     model: str  # with the thresholds that matter. Results of one model can be scored together
     recipe: str  # all that decides the content. "" from when a run plans it until it is written
-    content: str  # a picture's digest, or the instances as JSON
+    content: str  # the digests of its pictures, or the instances as JSON
 
 
 class Ledger:
@@ -60,9 +63,8 @@ class Ledger:
         is_unused = False
         try:
             with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS)) as database:
-                database.execute(
-                    "PRAGMA synchronous = OFF"
-                )  # nor do the pictures wait for the disk
+                # The pictures do not wait for the disk either.
+                database.execute("PRAGMA synchronous = OFF")
                 database.executescript(_SCHEMA)
                 ledger = cls(database)
                 try:
@@ -84,20 +86,25 @@ class Ledger:
 
     def is_empty(self) -> bool:
         return not self._database.execute(
-            "SELECT 1 FROM photos UNION SELECT 1 FROM lists"
+            "SELECT 1 FROM photos UNION ALL SELECT 1 FROM lists"
         ).fetchone()
 
     def entry(self, name: str) -> Entry | None:
         row = self._database.execute("SELECT * FROM photos WHERE name=?", [os.fsencode(name)])
         return next(map(_entry, row), None)
 
-    def targets(self) -> Iterator[str]:
-        return (os.fsdecode(row[0]) for row in self._database.execute("SELECT target FROM photos"))
+    def has_target(self, name: str) -> bool:
+        """Whether a file system might take this name for that of a photo's pictures."""
+        query = "SELECT 1 FROM targets WHERE folded=?"
+        return bool(self._database.execute(query, [os.fsencode(folded(name))]).fetchone())
 
     def put(self, entry: Entry) -> Entry:
         """Store a photo, and return it with its id."""
         row = entry.id, os.fsencode(entry.name), os.fsencode(entry.target), *entry[3:]
         cursor = self._database.execute("REPLACE INTO photos VALUES (?,?,?,?,?,?,?,?)", row)
+        self._database.execute(
+            "REPLACE INTO targets VALUES (?)", [os.fsencode(folded(entry.target))]
+        )
         return entry._replace(id=cursor.lastrowid)
 
     def results(self, entry: Entry) -> dict[str, Result]:
@@ -112,6 +119,9 @@ class Ledger:
         self._database.execute("DELETE FROM results WHERE photo=? AND kind=?", (entry.id, kind))
         if not self.results(entry):
             self._database.execute("DELETE FROM photos WHERE id=?", [entry.id])
+            self._database.execute(
+                "DELETE FROM targets WHERE folded=?", [os.fsencode(folded(entry.target))]
+            )
 
     def of_kind(self, kind: str) -> Iterator[tuple[Entry, Result]]:
         query = "SELECT p.*, model, recipe, content FROM photos p JOIN results ON photo=id"
@@ -130,7 +140,7 @@ class Ledger:
             yield from ((_image(_entry(row)), []) for row in rows)
 
     def has_instances(self) -> bool:
-        query = "SELECT 1 FROM results WHERE kind=? UNION SELECT 1 FROM lists WHERE name=?"
+        query = "SELECT 1 FROM results WHERE kind=? UNION ALL SELECT 1 FROM lists WHERE name=?"
         return bool(self._database.execute(query, [INSTANCES, RESULT_LIST]).fetchone())
 
     def list_digest(self, name: str) -> str | None:
@@ -140,6 +150,11 @@ class Ledger:
 
     def put_list(self, name: str, digest: str) -> None:
         self._database.execute("REPLACE INTO lists VALUES (?, ?)", (name, digest))
+
+
+def folded(name: str | Path) -> str:
+    """Some file systems tell neither cases nor Unicode forms apart."""
+    return unicodedata.normalize("NFC", Path(name).as_posix()).casefold()
 
 
 def refuse_mixed_pictures(pictures: Iterable[Path], folder: Path) -> None:

@@ -3,26 +3,50 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import loky
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Beyond this the GIL is the limit, and each thread may hold a large photo.
-_MAX_THREADS = 8
+MAX_THREADS = 8
 _MAX_CHUNK = 16
 
 
 def core_count() -> int:
-    """How many cores this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+    """How many cores this process may use, by its affinity and a container's quota."""
+    return int(loky.cpu_count())
+
+
+def allowed_threads() -> int:
+    """The cores, or fewer if OMP_NUM_THREADS says so."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return min(core_count(), int(asked)) if asked.isdecimal() and int(asked) else core_count()
 
 
 def thread_count() -> int:
     """How many threads are worth running on them."""
-    return min(core_count(), _MAX_THREADS)
+    return min(allowed_threads(), MAX_THREADS)
+
+
+def worker_pool(threads: int) -> Executor:
+    """With one thread, the caller's own does the work, so that only one core is ever busy."""
+    return ThreadPoolExecutor(threads) if threads > 1 else _CallersThread()
+
+
+class _CallersThread(Executor):
+    def submit(
+        self, function: Callable[..., Result], /, *args: Any, **kwargs: Any
+    ) -> Future[Result]:
+        future: Future[Result] = Future()
+        try:
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

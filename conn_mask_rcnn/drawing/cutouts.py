@@ -18,12 +18,14 @@ _WORKING_PIXELS = 1 << 20
 _SURENESS = (np.clip(np.linspace(-9, 1, 256), 0, 1) + np.geomspace(1e-12, 1e-4, 256)).astype("f4")
 # How much the colours from further away count, against a neighbourhood full of sure pixels.
 _DISTANT_WEIGHT = 0.05
+# The blur of a background, as a share of the side of a square with its area.
+_DEFOCUS = 0.012
 
 
 def cutout(
     image: np.ndarray,
     alpha: np.ndarray,
-    background: tuple[int, int, int] | None = None,
+    background: tuple[int, int, int] | np.ndarray | None = None,
     *,
     in_place: bool = False,
 ) -> np.ndarray:
@@ -32,7 +34,7 @@ def cutout(
     Args:
         image: uint8 (H, W, 3), RGB.
         alpha: (H, W), float32 in [0, 1] or uint8, the object's opacity.
-        background: an RGB colour to put the object on.
+        background: an RGB colour or a uint8 (H, W, 3) picture to put the object on.
         in_place: with a background, write the result over `image`.
 
     Returns:
@@ -43,28 +45,45 @@ def cutout(
         raise UserError(f"alpha of shape {alpha.shape} does not fit an image of {image.shape}")
     height, width = alpha.shape
     opacity = alpha if alpha.dtype == np.uint8 else cv2.convertScaleAbs(alpha, alpha=255)
-    stride = math.ceil(math.sqrt(alpha.size / _WORKING_PIXELS))
+    stride = _stride_for(opacity)
     samples, sampled_opacity = image[::stride, ::stride], opacity[::stride, ::stride]
     near_object = _nearby_colours(samples, sampled_opacity)
     near_background = _nearby_colours(samples, 255 - sampled_opacity)
 
     shape = height, width, 4 if background is None else 3
     result = image if in_place and background is not None else np.empty(shape, np.uint8)
-    backdrop = np.array(background or (0, 0, 0), np.uint8)
+    # One row is laid out in full, since NumPy repeats rows far faster than single pixels.
+    backdrop = (
+        background
+        if isinstance(background, np.ndarray)
+        else np.tile(np.array(background or (0, 0, 0), np.uint8), (width, 1))
+    )
+    backdrop = np.broadcast_to(backdrop, image.shape)
     band_height = max(1, _WORKING_PIXELS // width)
-    blank = np.tile(backdrop, (min(band_height, height), width, 1))
     for top in range(0, height, band_height):
         rows = np.s_[top : top + band_height]
-        band = cv2.copyTo(image[rows], opacity[rows], blank[: height - top].copy())
+        band = cv2.copyTo(image[rows], opacity[rows], backdrop[rows].copy())
         y, x = np.divmod(np.flatnonzero((opacity[rows] > 0) & (opacity[rows] < 255)), width)
         cell = (y + top) // (2 * stride), x // (2 * stride)
         share = opacity[rows][y, x, None] / np.float32(255)
         colours = _unmix(band[y, x], share, near_object[cell], near_background[cell])
         if background is not None:
-            colours = share * colours + (1 - share) * backdrop
+            colours = share * colours + (1 - share) * backdrop[rows][y, x]
         band[y, x] = np.rint(colours)
         result[rows] = cv2.merge([band, opacity[rows]]) if background is None else band
     return result
+
+
+def blurred_background(image: np.ndarray, opacity: np.ndarray) -> np.ndarray:
+    """uint8 (H, W, 3): the photo out of focus, with no glow of its subject of uint8 `opacity`."""
+    stride = _stride_for(opacity)
+    behind = _nearby_colours(image[::stride, ::stride], 255 - opacity[::stride, ::stride])
+    blurred = cv2.GaussianBlur(behind, (0, 0), _DEFOCUS * math.sqrt(behind.size / 3))
+    return cv2.resize(cv2.convertScaleAbs(blurred), opacity.shape[::-1])
+
+
+def _stride_for(opacity: np.ndarray) -> int:
+    return math.ceil(math.sqrt(opacity.size / _WORKING_PIXELS))
 
 
 def _unmix(

@@ -1,8 +1,7 @@
 """Masks drawn over their photo."""
 
 import math
-from collections.abc import Callable
-from itertools import cycle
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -49,17 +48,21 @@ def overlay(image: np.ndarray, masks: np.ndarray, scores: np.ndarray | None = No
     if scores is not None and len(scores) != len(masks):
         raise UserError(f"there are {len(scores)} scores for {len(masks)} masks")
     canvas = image.copy()
-    draw_masks(canvas, len(masks), masks.__getitem__, scores)
+    draw_masks(canvas, range(len(masks)), masks.__getitem__, scores)
     return canvas
 
 
 def draw_masks(
-    canvas: np.ndarray, count: int, mask_of: Callable[[int], np.ndarray], scores: np.ndarray | None
+    canvas: np.ndarray,
+    ids: Sequence[int],
+    mask_of: Callable[[int], np.ndarray],
+    scores: np.ndarray | None,
 ) -> None:
-    """`overlay` in place, for masks that are made one at a time."""
+    """`overlay` in place, for masks that are made one at a time. Their `ids` pick the colours."""
     side = math.sqrt(canvas.shape[0] * canvas.shape[1])
     tags = []
-    for index, colour in reversed(list(zip(range(count), cycle(COLOURS)))):
+    for index in reversed(range(len(ids))):
+        colour = COLOURS[ids[index] % len(COLOURS)]
         mask = np.ascontiguousarray(mask_of(index), bool).view(np.uint8)
         left, top, width, height = cv2.boundingRect(mask)
         if not width:

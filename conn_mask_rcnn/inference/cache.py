@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from platformdirs import user_cache_path
 
 from conn_mask_rcnn.errors import printable
 from conn_mask_rcnn.files import PARTIAL_SUFFIX, write_atomically
-from conn_mask_rcnn.registries import network_sources
 
 KEPT_EXPORTS = 8
 
@@ -20,19 +19,22 @@ _PACKAGE = Path(__file__).parents[1]
 _GRAPH_SOURCES = (
     "connectivity/*.py",
     "networks/*.py",
+    "graphs/*.py",
     "inference/export.py",
     "inference/quantization.py",
 )
 
 
-def cached_export(name: str, recipe: str, export: Callable[[], bytes]) -> Path | bytes:
+def cached_export(
+    name: str, recipe: str, export: Callable[[], bytes], sources: Iterable[Path] = ()
+) -> Path | bytes:
     """The file of what `export` makes, or the bytes themselves where they cannot be kept.
 
-    A change to `recipe`, or to the code of the networks, makes it anew.
+    A change to `recipe`, to the code of the networks or to further `sources` makes it anew.
     """
     digest = hashlib.sha256(recipe.encode())
     own = (path for pattern in _GRAPH_SOURCES for path in _PACKAGE.glob(pattern))
-    for source in sorted({*own, *filter(Path.is_file, network_sources)}):
+    for source in sorted({*own, *sources}):
         digest.update(source.read_bytes())
     folder, key = user_cache_path("conn_mask_rcnn"), digest.hexdigest()[:20]
     for path in folder.glob(f"{key}-*.onnx"):

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from conn_mask_rcnn.errors import UserError
@@ -11,6 +12,10 @@ def choose_device(requested: str = "auto") -> str:
     """A torch device name. "auto" takes the GPU if there is one."""
     # Asking torch takes over a second, which a machine without a GPU's driver can save.
     if requested == "cpu" or (requested == "auto" and not _has_gpu_driver()):
+        return "cpu"
+    if requested == "auto" and not find_spec("torch"):
+        advice = "install conn_mask_rcnn[torch] to use it, or choose the device cpu"
+        print(f"Note: this machine's GPU goes unused: {advice}", file=sys.stderr)
         return "cpu"
     import torch
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,15 +9,9 @@ from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
-from PIL import Image
-
 from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST
-from conn_mask_rcnn.files import atomic_path, write_atomically
-
-_MAX_COPIED_BYTES = 300_000_000
-_TO_OPENCV_ORDER = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
+from conn_mask_rcnn.data.ledger import folded
+from conn_mask_rcnn.files import atomic_path
 
 
 def relative_names(photos: Sequence[str | Path]) -> list[Path]:
@@ -30,34 +23,23 @@ def relative_names(photos: Sequence[str | Path]) -> list[Path]:
     return [Path(path[len(root) :].lstrip(os.sep)) for path in paths]
 
 
-def png_names(names: Sequence[Path], in_use: Iterable[str] = ()) -> list[Path]:
+def png_names(
+    names: Sequence[Path], is_in_use: Callable[[str], bool] = lambda name: False
+) -> list[Path]:
     """A PNG name of its own for each: `a.png`, or `a.jpg.png` where photos share a stem."""
     short = [name.with_suffix(".png") for name in names]
     long = [name.with_name(f"{name.name}.png") for name in names]
-    # Some file systems tell neither cases nor Unicode forms apart.
-    taken = {_folded(Path(name)) for name in in_use}
-    uses = Counter([*taken, *map(_folded, short + long)])
-    chosen = []
+    uses, taken, chosen = Counter(map(folded, short + long)), set(), []
     for plain, full in zip(short, long, strict=True):
-        name = plain if uses[_folded(plain)] == 1 else full
         numbered = (full.with_suffix(f".{number}.png") for number in count(2))
-        while _folded(name) in taken:
-            name = next(free for free in numbered if _folded(free) not in uses)
-        taken.add(_folded(name))
-        chosen.append(name)
+        choices = chain(
+            [plain] * (uses[folded(plain)] == 1),
+            [full],
+            (n for n in numbered if not uses[folded(n)]),
+        )
+        chosen.append(next(n for n in choices if folded(n) not in taken and not is_in_use(str(n))))
+        taken.add(folded(chosen[-1]))
     return chosen
-
-
-def write_png(path: Path, pixels: np.ndarray, icc_profile: bytes | None = None) -> None:
-    """Write uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4)."""
-    # OpenCV is faster, but cannot embed a profile, and needs a copy in its own order of channels.
-    if icc_profile or pixels.size > _MAX_COPIED_BYTES:
-        with atomic_path(path, durable=False) as scratch:
-            Image.fromarray(pixels).save(scratch, "PNG", compress_level=1, icc_profile=icc_profile)
-        return
-    if pixels.ndim == 3:
-        pixels = cv2.cvtColor(pixels, _TO_OPENCV_ORDER[pixels.shape[2]])
-    write_atomically(path, cv2.imencode(".png", pixels)[1].tobytes(), durable=False)
 
 
 def write_instances(
@@ -87,7 +69,3 @@ def _json_list(path: Path) -> Iterator[Callable[[Any], object]]:
         file.write("[")
         yield lambda entry: file.write(f"{next(separators)}\n{json.dumps(entry)}")
         file.write("\n]\n")
-
-
-def _folded(name: Path) -> str:
-    return unicodedata.normalize("NFC", str(name)).casefold()

@@ -1,15 +1,17 @@
 """What a model finds in one photo."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
 
-import cv2
 import numpy as np
+from PIL import Image
+
+from conn_mask_rcnn.inference.subject import DEFAULT_MARGIN, Background, Subject
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """All at the size of the upright photo. The last four are None without an instance model.
+    """All at the size of the upright photo. Without an instance model, `masks` and on are None.
 
     Attributes:
         saliency: float32 (H, W) in [0, 1].
@@ -18,6 +20,7 @@ class Prediction:
         scores: float32 (N,) in [0, 1].
         boxes: float32 (N, 4) as x0, y0, x1, y1 in pixels, tight around the masks.
         classes: int64 (N,), positions in `Predictor.class_names`.
+        ids: int64 (N,) in a video, where an instance keeps its id from frame to frame.
     """
 
     saliency: np.ndarray
@@ -26,53 +29,31 @@ class Prediction:
     scores: np.ndarray | None = None
     boxes: np.ndarray | None = None
     classes: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    subject: Subject = field(kw_only=True, repr=False)
 
+    @cached_property
+    def alpha(self) -> np.ndarray:
+        """The matte, float32 (H, W) in [0, 1]. With an instance model, that of all of `masks`."""
+        return self.subject.opacity() / np.float32(255)
 
-class Maps(NamedTuple):
-    """What a runtime gives for one photo: less to move off a GPU than the masks would be."""
+    def cutout(
+        self,
+        background: Background | None = None,
+        instance: int | None = None,
+        crop: bool = False,
+        margin: float = DEFAULT_MARGIN,
+    ) -> Image.Image:
+        """The subject with soft edges in its own colours: RGBA, or RGB on a background.
 
-    saliency: np.ndarray  # float32 (h, w)
-    owners: np.ndarray | None = None  # uint8 (h, w): 0, or k + 1 where instance k lies
-    scores: np.ndarray | None = None  # float32 (K,)
-    classes: np.ndarray | None = None  # int64 (K,), or None where there is one class
-
-
-def assemble(
-    maps: Maps,
-    size: tuple[int, int],
-    mask_threshold: float,
-    score_threshold: float,
-    alpha: np.ndarray | None = None,
-) -> Prediction:
-    """The prediction at a (width, height) `size`, which the maps may be smaller than.
-
-    Nothing is found where the photo's uint8 (H, W) `alpha` is 0.
-    """
-    saliency = cv2.resize(maps.saliency, size)  # always a copy, which frees a GPU's staging memory
-    if alpha is not None:
-        alpha = cv2.resize(alpha, size, interpolation=cv2.INTER_AREA)
-        saliency[alpha == 0] = 0
-    if maps.owners is None or maps.scores is None:
-        return Prediction(saliency, saliency > mask_threshold)
-    wanted = np.flatnonzero(maps.scores >= score_threshold)
-    masks = np.empty((len(wanted), size[1], size[0]), bool)
-    boxes = np.empty((len(wanted), 4), np.float32)
-    for index, mask, box in zip(wanted.tolist(), masks, boxes, strict=True):
-        mask[:] = enlarge_mask(maps.owners == index + 1, size, alpha)
-        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-        box[:] = x, y, x + width, y + height
-    if not (is_found := boxes[:, 2] > 0).all():
-        wanted, masks, boxes = wanted[is_found], masks[is_found], boxes[is_found]
-    classes = np.zeros(len(wanted), np.int64) if maps.classes is None else maps.classes[wanted]
-    return Prediction(
-        saliency, saliency > mask_threshold, masks, maps.scores[wanted], boxes, classes
-    )
-
-
-def enlarge_mask(mask: np.ndarray, size: tuple[int, int], alpha: np.ndarray | None) -> np.ndarray:
-    """bool (h, w) at a (width, height) `size`, without what an `alpha` of that size hides."""
-    if mask.shape != size[::-1]:
-        levels = cv2.resize(mask.view(np.uint8) * 255, size)
-        # Clearly over half, so that rounding cannot give a pixel to two instances.
-        mask = cv2.threshold(levels, 128, 1, cv2.THRESH_BINARY, levels)[1].view(bool)
-    return mask if alpha is None else np.logical_and(mask, alpha)
+        Args:
+            background: a colour, "blur" for the photo out of focus, or a picture, which is scaled
+                and trimmed to cover the result.
+            instance: a position in `masks`, for that one alone.
+            crop: to the subject's box and a `margin`, a share of its longer side.
+        """
+        pixels = self.subject.cut_out(background, instance, margin if crop else None)
+        picture = Image.fromarray(pixels)
+        if profile := self.subject.photo.profile:
+            picture.info["icc_profile"] = profile
+        return picture

@@ -1,52 +1,48 @@
-"""The Python interface for finding salient objects in photos."""
+"""The Python interface for finding salient objects in photos and videos."""
 
-import math
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from operator import call
 from pathlib import Path
-from typing import TypeVar, overload
+from typing import Any, NamedTuple, overload
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from conn_mask_rcnn.data.decoding import open_image
-from conn_mask_rcnn.data.images import ImageSource, Photo, read_photo
-from conn_mask_rcnn.data.parallel import thread_count
-from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.data.images import ImageSource, Photo, is_one_image, read_photo
+from conn_mask_rcnn.data.parallel import MAX_THREADS, allowed_threads, worker_pool
+from conn_mask_rcnn.errors import UserError, needing_extras
+from conn_mask_rcnn.inference.assembly import Maps, Settings, assemble, network_level
+from conn_mask_rcnn.inference.batching import detached, is_giant, one_ahead, split_batches
 from conn_mask_rcnn.inference.devices import choose_device
 from conn_mask_rcnn.inference.model import Model
-from conn_mask_rcnn.inference.prediction import Maps, Prediction, assemble
+from conn_mask_rcnn.inference.prediction import Prediction
+from conn_mask_rcnn.inference.steadying import steady
+from conn_mask_rcnn.matting.pyramid import build_pyramid
 from conn_mask_rcnn.memory import return_freed_memory
 
-Item = TypeVar("Item")
-# It takes photos, the two thresholds, and whether to free its scratch memory afterwards.
-Runtime = Callable[[Sequence[np.ndarray], float, float, bool], list[Callable[[], Maps]]]
+# It takes photos and the two thresholds.
+Runtime = Callable[[Sequence[np.ndarray], float, float], list[Callable[[], Maps]]]
 # A photo with its prediction, or why it could not be read.
 Outcome = tuple[np.ndarray, Prediction] | UserError
-Found = tuple[Photo, Prediction]
 
-# Outlines are refined at up to this many pixels, and interpolated beyond. It bounds the memory.
-WORKING_PIXELS = 4_200_000
 # A CPU gains nothing from large batches, and several are held at a time.
 _CPU_BATCH_PHOTOS, _GPU_BATCH_PHOTOS = 4, 32
-_BATCH_PIXELS = 8_400_000
-# Beyond this, a photo is the only one in memory.
-_GIANT_PIXELS = 30_000_000
-_ONE_IMAGE = str, os.PathLike, Image.Image, np.ndarray
+
+
+class _Decoded(NamedTuple):
+    photo: Photo
+    levels: list[np.ndarray]
 
 
 class Predictor:
     """Finds salient objects, and with an instance model tells them apart.
 
+    Threads may share one, and it can be pickled for a process that can open the same model.
+
     >>> result = Predictor("instances")("photo.jpg")
-    >>> result.saliency, result.mask, result.masks, result.scores, result.boxes
+    >>> result.mask, result.masks, result.scores, result.boxes, result.alpha, result.cutout()
     """
 
     def __init__(
@@ -60,6 +56,8 @@ class Predictor:
         backbone: str | Path | None = None,
         eager: bool = False,
         config_file: str | Path | None = None,
+        threads: int | None = None,
+        refine_edges: bool | None = None,
     ) -> None:
         """
         Args:
@@ -69,17 +67,38 @@ class Predictor:
             score_threshold: instances that score less are left out. None takes the model's own.
             tta: average a ConnNet's cubes over a flip and several scales.
             backbone: a local copy of the pretrained backbone, in place of the hub's.
-            eager: run plain float32 PyTorch, which starts sooner and runs slower.
+            eager: run plain float32 PyTorch, which is the reference and slower.
             config_file: for a .pth file of Detectron2's trainer, if no config.yaml is beside it.
+            threads: None follows OMP_NUM_THREADS, the process's cores and a container's quota.
+            refine_edges: in a photo of over 1 MP, masks follow the matte. None asks the model.
         """
-        self.model = Model.find(model, tta=tta, backbone=backbone, config_file=config_file)
-        self.device = choose_device(str(device))
-        self.mask_threshold, self.score_threshold = self.model.thresholds(
-            mask_threshold, score_threshold
-        )
-        self.eager = eager
-        self._runtime = self._start_runtime()
-        self._lock = threading.Lock()  # a CUDA graph has one set of buffers
+        if threads is not None and threads < 1:
+            raise UserError(f"threads is {threads}: it must be at least 1")
+        with needing_extras():
+            self.model = Model.find(model, tta=tta, backbone=backbone, config_file=config_file)
+            self.device = choose_device(str(device))
+            self.mask_threshold, self.score_threshold = self.model.thresholds(
+                mask_threshold, score_threshold
+            )
+            self.eager = eager
+            own_refining = self.model.cfg.TEST.REFINE_EDGES
+            self.refine_edges = own_refining if refine_edges is None else refine_edges
+            self.threads = threads or min(allowed_threads(), MAX_THREADS)
+            self._runtime = self._start_runtime(threads or allowed_threads())
+        is_named = isinstance(model, str) and not Path(model).exists()
+        self._arguments: dict[str, Any] = {
+            "model": model if is_named else self.model.weights.absolute(),
+            "backbone": backbone and Path(backbone).absolute(),
+            "device": device,
+            "tta": tta,
+            "eager": eager,
+            "threads": threads,
+        }
+
+    def __reduce__(self) -> tuple[Callable[[], "Predictor"], tuple[()]]:
+        """Only the arguments travel. The receiver chooses its own device and threads."""
+        current = "mask_threshold", "score_threshold", "refine_edges"
+        return partial(type(self), **self._arguments, **{n: getattr(self, n) for n in current}), ()
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -87,125 +106,114 @@ class Predictor:
         return self.model.class_names
 
     @overload
-    def __call__(self, images: ImageSource) -> Prediction: ...
+    def __call__(self, images: ImageSource) -> Prediction: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, images: list[ImageSource]) -> list[Prediction]: ...
-    def __call__(self, images: ImageSource | list[ImageSource]) -> Prediction | list[Prediction]:
-        """Predict for a path, a PIL image or an RGB uint8 (H, W, 3) array, or a list of them."""
-        if not isinstance(images, list | tuple):
-            return self._start([read_photo(images)], full_size=True)[0]()
-        predictions = []
-        for batch in self.batches(images):
-            for outcome in batch:
-                if isinstance(outcome, UserError):
-                    raise outcome
-                predictions.append(outcome[1])
-        return predictions
+    def __call__(self, images: Iterable[ImageSource]) -> list[Prediction]: ...
+    def __call__(self, images: Any) -> Prediction | list[Prediction]:
+        """For a path, bytes, an open file, a PIL image or an RGB uint8 (H, W, 3) array.
+
+        Any iterable of those gives a list.
+        """
+        if is_one_image(images) or not isinstance(images, Iterable):
+            decoded = _decode(detached(images))
+            return self._assemble(decoded, self._start([decoded])[0])
+        return list(_or_raise(self._batches(images, self._assemble)))
 
     def batches(self, images: Iterable[ImageSource]) -> Iterator[list[Outcome]]:
         """The outcome for each image, in order and in bounded memory. A bad one stops nothing."""
-        for batch in self._batches(images, full_size=True):
-            yield [o if isinstance(o, UserError) else (o[0].flattened(), o[1]) for o in batch]
+        for batch in self._batches(images, self._assemble):
+            yield [
+                o if isinstance(o, UserError) else (o.subject.photo.flattened(), o) for o in batch
+            ]
 
-    def working_batches(self, images: Iterable[ImageSource]) -> Iterator[list[Found | UserError]]:
-        """Like `batches`, but a prediction stays at no more than WORKING_PIXELS."""
-        return self._batches(images, full_size=False)
+    def working_batches(
+        self, images: Iterable[ImageSource]
+    ) -> Iterator[list[Prediction | UserError]]:
+        """Like `batches`, but the masks of a large photo stay smaller than it."""
+        return self._batches(images, partial(self._assemble, full_size=False))
+
+    def video(self, frames: str | os.PathLike[str] | Iterable[ImageSource]) -> Iterator[Prediction]:
+        """For each frame of a clip's file, or of frames in their order, in bounded memory.
+
+        Masks are steadied over nearby frames, and instances have `ids`.
+        """
+        if isinstance(frames, str | os.PathLike):
+            with needing_extras():
+                from conn_mask_rcnn.data.clips import read_frames
+            frames = (frame.pixels for frame in read_frames(Path(frames)))
+        found = self._batches(frames, lambda decoded, maps: (decoded, decoded.levels[0], maps()))
+        for decoded, maps in steady(_or_raise(found), self.score_threshold):
+            yield assemble(maps, decoded.photo, decoded.levels, self._settings)
+
+    @property
+    def _settings(self) -> Settings:
+        return Settings(self.mask_threshold, self.score_threshold, self.refine_edges, self.threads)
 
     def _batches(
-        self, images: Iterable[ImageSource], *, full_size: bool
-    ) -> Iterator[list[Found | UserError]]:
-        """While the model works on one batch, the next is decoded and the last is assembled."""
-        images = [images] if isinstance(images, _ONE_IMAGE) else images
+        self, images: Iterable[ImageSource], finish: Callable[[_Decoded, Callable[[], Maps]], Any]
+    ) -> Iterator[list[Any]]:
+        """While the model works on one batch, the next is decoded and the last is finished."""
+        sources: Any = [images] if is_one_image(images) else images
         size = _CPU_BATCH_PHOTOS if self.device == "cpu" else _GPU_BATCH_PHOTOS
-        with ThreadPoolExecutor(thread_count()) as pool:
+        with worker_pool(self.threads) as pool:
 
-            def start(decoded: Iterable[Photo | UserError]) -> Iterator[Found | UserError]:
-                photos = list(decoded)
-                readable = [photo for photo in photos if isinstance(photo, Photo)]
-                found = pool.map(call, self._start(readable, full_size=full_size))
-                return (p if isinstance(p, UserError) else (p, next(found)) for p in photos)
+            def start(decoding: Iterable[_Decoded | UserError]) -> Iterator[Any]:
+                decoded = list(decoding)
+                readable = [each for each in decoded if isinstance(each, _Decoded)]
+                found = pool.map(finish, readable, self._start(readable))
+                return (each if isinstance(each, UserError) else next(found) for each in decoded)
 
-            for are_giant, run in groupby(_split(images, size), lambda batch: is_giant(batch[1])):
-                ahead = iter if are_giant else _one_ahead
-                decoding = (pool.map(_try_reading, batch) for batch, _ in run)
+            for are_giant, run in groupby(split_batches(sources, size), lambda b: is_giant(b[1])):
+                ahead = iter if are_giant else one_ahead
+                decoding = (pool.map(_try_decoding, batch) for batch, _ in run)
                 yield from map(list, ahead(map(start, ahead(decoding))))
 
-    def _start_runtime(self) -> Runtime:
+    def _start_runtime(self, thread_limit: int) -> Runtime:
+        """OpenCV's and PyTorch's threads are the whole process's, so they are only ever lowered."""
         model, cfg = self.model, self.model.cfg
+        if cv2.getNumThreads() > thread_limit:
+            cv2.setNumThreads(thread_limit)
         if self.device != "cpu" or self.eager or cfg.TEST.AUG.ENABLED or not model.kind.has_canvas:
+            import torch
+
             from conn_mask_rcnn.inference.torch_runtime import TorchRuntime
 
+            if torch.get_num_threads() > thread_limit:
+                torch.set_num_threads(thread_limit)
             return TorchRuntime(model.build_pipeline(), self.device, eager=self.eager)
         from conn_mask_rcnn.inference.onnx_runtime import OnnxRuntime, graph_of
 
-        return OnnxRuntime(graph_of(model))
+        return OnnxRuntime(graph_of(model, self.threads), self.threads)
 
-    def _start(self, photos: list[Photo], *, full_size: bool) -> list[Callable[[], Prediction]]:
-        thresholds = self.mask_threshold, self.score_threshold
-        if has_giant := any(is_giant(photo.pixels.size // 3) for photo in photos):
-            return_freed_memory()  # that of the decoder
-        copies = list(map(_working_copy, photos))
-        with self._lock:
-            pending = self._runtime(copies, *thresholds, has_giant) if photos else []
+    def _start(self, batch: list[_Decoded]) -> list[Callable[[], Maps]]:
+        canvas = self.model.cfg.MODEL.CONNNET.CANVAS * self.model.kind.has_canvas
+        photos = [network_level(each.levels, canvas) for each in batch]
+        return self._runtime(photos, self.mask_threshold, self.score_threshold) if photos else []
 
-        def finish(index: int) -> Prediction:
-            height, width = (photos[index].pixels if full_size else copies[index]).shape[:2]
-            return assemble(pending[index](), (width, height), *thresholds, photos[index].alpha)
-
-        return [partial(finish, index) for index in range(len(photos))]
+    def _assemble(
+        self, decoded: _Decoded, maps: Callable[[], Maps], *, full_size: bool = True
+    ) -> Prediction:
+        return assemble(maps(), *decoded, self._settings, full_size=full_size)
 
 
-def is_giant(pixels: int) -> bool:
-    return pixels > _GIANT_PIXELS
+def _decode(source: ImageSource) -> _Decoded:
+    photo = read_photo(source)
+    decoded = _Decoded(photo, build_pyramid(photo))
+    if is_giant(photo.pixels.size // 3):
+        return_freed_memory()  # that of the decoder
+    return decoded
 
 
-def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """The same items, each handed on once the next has been set going."""
-    waiting = next(items, None)
-    while waiting is not None:
-        current, waiting = waiting, next(items, None)
-        yield current
-
-
-def _working_copy(photo: Photo) -> np.ndarray:
-    height, width = photo.pixels.shape[:2]
-    if height * width > WORKING_PIXELS:
-        scale = math.sqrt(WORKING_PIXELS / (height * width))
-        size = math.ceil(width * scale), math.ceil(height * scale)
-        shrink = partial(cv2.resize, dsize=size, interpolation=cv2.INTER_AREA)
-        photo = Photo(shrink(photo.pixels), None if photo.alpha is None else shrink(photo.alpha))
-    return photo.flattened()
-
-
-def _try_reading(source: ImageSource) -> Photo | UserError:
+def _try_decoding(source: ImageSource) -> _Decoded | UserError:
     try:
-        return read_photo(source)
+        return _decode(source)
     except UserError as error:
         return UserError(*error.args)  # a new one, which holds no frames with pixels
 
 
-def _split(images: Iterable[ImageSource], size: int) -> Iterator[tuple[list[ImageSource], int]]:
-    """Batches of up to `size` images, each with its number of pixels."""
-    batch: list[ImageSource] = []
-    total = 0
-    for image in images:
-        pixels = _count_pixels(image)
-        if batch and (len(batch) == size or total + pixels > _BATCH_PIXELS):
-            yield batch, total
-            batch, total = [], 0
-        batch.append(image)
-        total += pixels
-    if batch:
-        yield batch, total
-
-
-def _count_pixels(source: ImageSource) -> int:
-    """Without decoding. What cannot be read counts 0, and is reported when it is decoded."""
-    if isinstance(source, np.ndarray):
-        return source.size // 3
-    if isinstance(source, Image.Image):
-        return source.width * source.height
-    if isinstance(source, str | os.PathLike):
-        with suppress(UserError), open_image(source) as image:
-            return image.width * image.height
-    return 0
+def _or_raise(batches: Iterable[list[Any]]) -> Iterator[Any]:
+    for batch in batches:
+        for outcome in batch:
+            if isinstance(outcome, UserError):
+                raise outcome
+            yield outcome

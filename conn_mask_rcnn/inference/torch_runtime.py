@@ -1,7 +1,9 @@
 """Running a pipeline in PyTorch, on any device."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -9,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from conn_mask_rcnn.inference.prediction import Maps
+from conn_mask_rcnn.inference.assembly import Maps
 from conn_mask_rcnn.networks.folding import fold_constants
 from conn_mask_rcnn.networks.pipeline import CoarseMaps, Pipeline
 from conn_mask_rcnn.networks.replay import Replay
@@ -24,23 +26,23 @@ class TorchRuntime:
         self._pipeline = pipeline.to(self._device).eval()
         self._replays: dict[int, Replay[CoarseMaps]] = {}
         self._is_replayed = self._on_gpu and pipeline.sizing.canvas and not eager
+        # A CUDA graph has one set of buffers.
+        self._lock = threading.Lock() if self._on_gpu else nullcontext()
         if not eager:
             fold_constants(pipeline.network)
         if self._is_replayed:
             pipeline.network.half().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    @torch.inference_mode()
     def __call__(
-        self,
-        photos: Sequence[np.ndarray],
-        mask_threshold: float,
-        score_threshold: float,
-        frees_memory: bool = False,
+        self, photos: Sequence[np.ndarray], mask_threshold: float, score_threshold: float
     ) -> list[Callable[[], Maps]]:
-        """Start on uint8 (H, W, 3) photos. Calling a result waits for that photo's maps.
+        """Start on uint8 (H, W, 3) photos. Calling a result waits for that photo's maps."""
+        with self._lock, torch.inference_mode():
+            return self._start(photos, mask_threshold, score_threshold)
 
-        PyTorch keeps no scratch memory on the host, so `frees_memory` changes nothing.
-        """
+    def _start(
+        self, photos: Sequence[np.ndarray], mask_threshold: float, score_threshold: float
+    ) -> list[Callable[[], Maps]]:
         groups = defaultdict(list)
         for index, photo in enumerate(photos):
             groups[photo.shape].append(index)
@@ -49,7 +51,7 @@ class TorchRuntime:
         rows: dict[int, tuple[np.ndarray, ...]] = {}
         coarse_maps = self._predict(small, small[0].new_full((), score_threshold))
         for group, coarse, stack in zip(groups.values(), coarse_maps, large, strict=True):
-            fields = self._pipeline.enlarge(coarse, stack, mask_threshold)
+            fields = self._pipeline.enlarge(coarse, stack.shape[-2:], mask_threshold)
             arrays = [field.to("cpu", non_blocking=self._on_gpu).numpy() for field in fields]
             rows.update(zip(group, zip(*arrays, strict=True), strict=True))
         arrived = torch.cuda.current_stream(self._device).record_event() if self._on_gpu else None

@@ -96,7 +96,7 @@ class GroupingNet(nn.Module):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = self.forward_features(batch.images)
-        # Masks are compared at half size. Ids come largest first, so the smallest miss out.
+        # Cells learn from quarter-size masks. Ids come largest first, so the smallest miss out.
         labels = batch.labels.unsqueeze(1)
         ids = torch.arange(1, self.max_labels + 1, device=labels.device, dtype=torch.uint8)
         masks = labels[..., 1::4, 1::4] == ids.view(1, -1, 1, 1)

@@ -64,6 +64,10 @@ class ObjectNet(nn.Module):
 
     def cube(self, images: Tensor) -> Tensor:
         """(N, 3, H, W) RGB from 0 to 255, to (N, C, H, W) logits."""
+        return self.cube_and_features(images)[0]
+
+    def cube_and_features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The cube, and the encoder's levels that it comes from."""
         height, width = images.shape[-2:]
         padded_height, padded_width = (
             (side + self.size_multiple - 1) // self.size_multiple * self.size_multiple
@@ -71,10 +75,10 @@ class ObjectNet(nn.Module):
         )
         padding = (padded_width - width, padded_height - height)
         pixels = F.pad(self.encoder.normalize(images), (0, padding[0], 0, padding[1]))
-        cube = self.decoder(self.encoder(pixels), pixels)
+        cube = self.decoder(features := self.encoder(pixels), pixels)
         if cube.shape[-1] != padded_width:
             cube = resize(cube, (padded_height, padded_width))
-        return F.pad(cube, (0, -padding[0], 0, -padding[1]))
+        return F.pad(cube, (0, -padding[0], 0, -padding[1])), features
 
     def _averaged_cube(self, images: Tensor) -> Tensor:
         """The paper's test-time augmentation: the mean probability of each link, as a logit."""

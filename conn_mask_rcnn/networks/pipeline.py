@@ -1,5 +1,6 @@
 """From photos to masks at their size: the one pre- and post-processing of every runtime."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,6 @@ from torch import Tensor, nn
 
 from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.networks.layers import resize
-from conn_mask_rcnn.networks.refinement import EdgeRefiner
 from conn_mask_rcnn.networks.regions import mask_boxes
 
 _DROPPED_LOGIT = -1e3
@@ -47,7 +47,6 @@ class CoarseMaps(NamedTuple):
     """All that follows from the network's input alone, at that size."""
 
     outlines: Tensor  # (N, 1 or 2, h, w) logits: the saliency, and the union of the instances
-    color_rules: Tensor | None  # for them, as `EdgeRefiner` takes them
     instances: Tensor | None = None  # (N, K, h, w) above 0 where one that scores enough lies
     scores: Tensor | None = None  # (N, K)
     classes: Tensor | None = None  # (N, K)
@@ -57,11 +56,15 @@ class Pipeline(nn.Module):
     """Shrink, predict and enlarge, apart, so that a runtime can batch and replay the middle one."""
 
     def __init__(self, network: nn.Module, sizing: Sizing, *, refine_edges: bool = True) -> None:
-        """`network` takes (N, 3, h, w) RGB from 0 to 255 and a least score. It gives `Logits`."""
+        """
+        Args:
+            network: takes (N, 3, h, w) RGB from 0 to 255 and a least score, and gives `Logits`.
+            refine_edges: tells the caller that a large photo's outlines are to follow its matte.
+        """
         super().__init__()
         self.network = network
         self.sizing = sizing
-        self.refiner = EdgeRefiner() if refine_edges else None
+        self.refine_edges = refine_edges
 
     @classmethod
     def from_config(cls, cfg: CfgNode, network: nn.Module) -> "Pipeline":
@@ -80,27 +83,22 @@ class Pipeline(nn.Module):
             outlines = torch.cat([outlines, instances.amax(1, keepdim=True)], dim=1)
             # Weighted by score, or a poor duplicate would take pixels from the best instance.
             instances = torch.minimum(instances, instances * weights)
-        rules = None if self.refiner is None else self.refiner.color_rules(outlines, small)
-        return CoarseMaps(outlines, rules, instances, scores, classes)
+        return CoarseMaps(outlines, instances, scores, classes)
 
     def enlarge(
-        self, coarse: CoarseMaps, photos: Tensor, mask_threshold: Tensor | float
+        self, coarse: CoarseMaps, size: Sequence[int], mask_threshold: Tensor | float
     ) -> tuple[Tensor, ...]:
-        """The maps of (N, 3, H, W) photos. A pixel goes to the instance that is surest of it.
+        """The maps at an (H, W) `size`. A pixel goes to the instance that is surest of it.
 
         Returns:
             The (N, H, W) saliency in [0, 1]. With instances, also the (N, H, W) uint8 owners, 0
             for none and k + 1 for instance k, the (N, K) scores and any (N, K) classes.
         """
-        if self.refiner is None or coarse.color_rules is None:
-            outlines = resize(coarse.outlines, photos.shape[-2:])
-        else:
-            outlines = self.refiner.enlarge(coarse.outlines, coarse.color_rules, photos)
-        maps = outlines.sigmoid().unbind(1)
+        maps = resize(coarse.outlines, size).sigmoid().unbind(1)
         if coarse.instances is None or coarse.scores is None:
             return maps
         saliency, is_owned = maps[0], maps[1] > mask_threshold
-        owners = resize(coarse.instances, photos.shape[-2:]).argmax(1).add(1).to(torch.uint8)
+        owners = resize(coarse.instances, size).argmax(1).add(1).to(torch.uint8)
         classes = () if coarse.classes is None else (coarse.classes,)
         return saliency, owners * is_owned, coarse.scores, *classes
 

@@ -15,6 +15,7 @@ _HUB_FILE = "model.safetensors"
 
 
 class _Pin(NamedTuple):
+    repository: str
     revision: str
     digest: str
 
@@ -22,6 +23,7 @@ class _Pin(NamedTuple):
 # The backbones of the zoo. Its files are updates to exactly these weights.
 _PINS = {
     "vit_small_patch14_dinov2.lvd142m": _Pin(
+        "timm/vit_small_patch14_dinov2.lvd142m",
         "4610ca143709d58a633b6397a74412c2c3842454",
         "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
     ),
@@ -39,8 +41,8 @@ def pretrained_file(encoder: CfgNode, *, trusted: bool = True) -> Path:
         if not Path(encoder.FILE).is_file():
             raise UserError(f"{encoder.FILE}: no such file of backbone weights")
         return Path(encoder.FILE)
-    repository, pin = _repository_of(encoder.NAME), _PINS.get(encoder.NAME)
-    revision = pin.revision if pin else None
+    pin = _PINS.get(encoder.NAME)
+    repository, revision = pin[:2] if pin else (_repository_of(encoder.NAME), None)
     cached = try_to_load_from_cache(repository, _HUB_FILE, revision=revision)
     if isinstance(cached, str) and (not pin or digest_of(Path(cached)) == pin.digest):
         return Path(cached)

@@ -9,7 +9,7 @@ from conn_mask_rcnn.checkpoints.header import Header
 from conn_mask_rcnn.checkpoints.zoo import IMAGENET_PREFIX, has_trained_weights
 from conn_mask_rcnn.config import config_to_values, kind_of, merge_file, merge_overrides
 from conn_mask_rcnn.config.values import set_key
-from conn_mask_rcnn.data.parallel import thread_count
+from conn_mask_rcnn.data.parallel import MAX_THREADS, core_count
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.devices import choose_device
 from conn_mask_rcnn.plugin.catalog import is_available, register_datasets
@@ -89,7 +89,9 @@ def _finish(cfg: CfgNode, users_keys: set[str], overrides: Sequence[str]) -> Cfg
     cfg = settle_config(cfg)
     if cfg.DATALOADER.BATCHED and "DATALOADER.NUM_WORKERS" not in users_keys:
         # Threads cannot feed a GPU, as decoding masks holds the GIL. A CPU has no cores to spare.
-        cfg.DATALOADER.NUM_WORKERS = 0 if cfg.MODEL.DEVICE == "cpu" else thread_count()
+        cfg.DATALOADER.NUM_WORKERS = (
+            0 if cfg.MODEL.DEVICE == "cpu" else min(core_count(), MAX_THREADS)
+        )
     return cfg
 
 

@@ -12,9 +12,10 @@ from detectron2.utils import comm
 
 from conn_mask_rcnn.data.classes import merge_classes, records_with_classes, renumbered
 from conn_mask_rcnn.data.coco import Record, union_mask
+from conn_mask_rcnn.data.encoding import write_picture
 from conn_mask_rcnn.data.rle import encode_mask
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances, write_png
+from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances
 from conn_mask_rcnn.metrics.boundary import boundary_f
 from conn_mask_rcnn.metrics.instances import score_instances
 from conn_mask_rcnn.metrics.maps import HALF, score_map, summarize_maps
@@ -90,7 +91,7 @@ class SaliencyEvaluator(_Evaluator):
     def _measure(self, record: Record, output: dict[str, Any]) -> Any:
         levels = (saliency_of(output) * 255).round().to(torch.uint8).cpu().numpy()
         if self.output_dir:
-            write_png(self.output_dir / "map" / self._map_names[record["file_name"]], levels)
+            write_picture(self.output_dir / "map" / self._map_names[record["file_name"]], levels)
         truth = union_mask(record)
         return score_map(levels, truth), boundary_f(levels >= HALF, truth)
 

@@ -73,6 +73,7 @@ MODEL_RULES = (
         _is_object_network,
         "It is for instances: set MODEL.META_ARCHITECTURE ConnInstanceNet",
     ),
+    Rule("SOLVER.DISTILL", lambda cfg: not _is_object_network(cfg), "It is for ConnNet"),
     Rule("MODEL.CONNNET.DECODER", _is_instance_network, "Use MODEL.INSTANCES.HEAD"),
     Rule(
         "MODEL.CONNNET MODEL.INT8",

@@ -33,7 +33,7 @@ class NetworkModel(nn.Module):
         super().__init_subclass__()
         if cls.__module__ != __name__:
             KINDS[cls.__name__] = replace(cls.kind, is_standalone=False)
-            note_source(cls)
+            note_source(cls.__name__, cls)
 
     @configurable
     def __init__(

@@ -1,12 +1,17 @@
 """A pipeline's answer in Detectron2's form, so that what is scored is what `predict` gives."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from detectron2.structures import Boxes, Instances
 
+from conn_mask_rcnn.data.images import Photo
+from conn_mask_rcnn.data.parallel import thread_count
+from conn_mask_rcnn.inference.assembly import Maps, Settings, assemble, network_level
+from conn_mask_rcnn.matting.pyramid import build_pyramid
 from conn_mask_rcnn.networks.layers import resize
-from conn_mask_rcnn.networks.pipeline import Pipeline, split_owners
+from conn_mask_rcnn.networks.pipeline import Pipeline
 from conn_mask_rcnn.plugin.batches import swap_channels
 
 _MASK_THRESHOLD = 0.5
@@ -25,16 +30,21 @@ def predict_sample(
     size = sample.get("height", photos.shape[-2]), sample.get("width", photos.shape[-1])
     coarse = pipeline.predict(pipeline.shrink(photos), photos.new_full((), score_threshold))
     photos = photos if photos.shape[-2:] == size else resize(photos, size)
-    saliency, *instances = (field[0] for field in pipeline.enlarge(coarse, photos, _MASK_THRESHOLD))
-    if not instances:
-        return {"saliency": saliency}
-    owners, scores, *classes = instances
-    masks, boxes, found = split_owners(owners, len(scores))
+    photo = Photo(photos[0].round().byte().permute(1, 2, 0).contiguous().cpu().numpy())
+    levels = build_pyramid(photo)
+    seen = network_level(levels, pipeline.sizing.canvas)
+    fields = pipeline.enlarge(coarse, seen.shape[:2], _MASK_THRESHOLD)
+    maps = Maps(*(field[0].detach().cpu().numpy() for field in fields))
+    settings = Settings(_MASK_THRESHOLD, score_threshold, pipeline.refine_edges, thread_count())
+    found = assemble(maps, photo, levels, settings)
+    tensor = partial(torch.as_tensor, device=image.device)
+    if found.masks is None:
+        return {"saliency": tensor(found.saliency)}
     detections = Instances(
         size,
-        pred_masks=masks,
-        pred_boxes=Boxes(boxes),
-        scores=scores[found],
-        pred_classes=classes[0][found] if classes else torch.zeros_like(found),
+        pred_masks=tensor(found.masks),
+        pred_boxes=Boxes(tensor(found.boxes)),
+        scores=tensor(found.scores),
+        pred_classes=tensor(found.classes),
     )
-    return {"saliency": saliency, "instances": detections}
+    return {"saliency": tensor(found.saliency), "instances": detections}

@@ -1,7 +1,5 @@
 """Setting up a training process, and several on one machine or many through torchrun."""
 
-import gc
-import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,10 +8,10 @@ from urllib.parse import urlsplit
 
 import torch
 from detectron2.config import CfgNode
-from torch import distributed
 
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.devices import choose_device
+from conn_mask_rcnn.launching import is_launched, joined, local_rank
 from conn_mask_rcnn.networks.build import check_test_augmentation
 from conn_mask_rcnn.plugin.catalog import register_datasets
 from conn_mask_rcnn.plugin.configuration import settle_config
@@ -31,11 +29,6 @@ def set_up_process(cfg: CfgNode) -> CfgNode:
         torch.set_float32_matmul_precision(precision)
     register_datasets([*cfg.DATASETS.TRAIN, *cfg.DATASETS.VAL, *cfg.DATASETS.TEST])
     return cfg
-
-
-def is_launched() -> bool:
-    """Whether torchrun started this process."""
-    return "LOCAL_RANK" in os.environ
 
 
 def launch(
@@ -61,14 +54,8 @@ def process_group(device: str) -> Iterator[None]:
         yield
         return
     if device.startswith("cuda"):
-        local_rank = int(os.environ["LOCAL_RANK"])
-        if local_rank >= torch.cuda.device_count():
+        if local_rank() >= torch.cuda.device_count():
             raise UserError(f"there are more processes than the {torch.cuda.device_count()} GPUs")
-        torch.cuda.set_device(local_rank)
-    distributed.init_process_group("nccl" if device.startswith("cuda") else "gloo")
-    yield
-    # Held until the group is gone. If a gloo thread frees it while Python exits, that aborts.
-    farewell = distributed.barrier(async_op=True)
-    farewell.wait()
-    gc.collect()
-    distributed.destroy_process_group()
+        torch.cuda.set_device(local_rank())
+    with joined("nccl" if device.startswith("cuda") else "gloo"):
+        yield

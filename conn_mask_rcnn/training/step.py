@@ -18,6 +18,7 @@ from conn_mask_rcnn.networks.precision import has_bfloat16
 from conn_mask_rcnn.networks.replay import Replay
 from conn_mask_rcnn.plugin.batches import Inputs, batch_to_inputs
 from conn_mask_rcnn.training.augmentation import Augmentation
+from conn_mask_rcnn.training.distillation import Distillation
 from conn_mask_rcnn.training.samples import Canvases
 from conn_mask_rcnn.training.solver import Stages
 
@@ -55,6 +56,9 @@ class TrainingStep:
         self._bfloat16 = uses_bfloat16(cfg)
         self._stages = Stages(cfg.SOLVER, optimizer)
         self.augmentation = Augmentation.from_config(cfg)
+        if cfg.SOLVER.DISTILL:
+            model = Distillation(cfg, model.get_submodule("pipeline.network"))  # type: ignore[arg-type]
+            prepare_model(cfg, model.teacher)
         self._forward: Callable[[Any], dict[str, Tensor]] = model
         is_static = device.type == "cuda" and self._takes_batches
         if is_shared := comm.get_world_size() > 1:

@@ -26,7 +26,7 @@ def test_each_kind_of_output_holds_what_the_predictor_found(kind, predict, train
     assert found.mask.any() and np.array_equal(mask, 255 * found.mask)
     assert np.abs(soft - 255 * found.saliency).max() <= 0.501
     assert np.array_equal(cutout[cutout[..., 3] == 255, :3], photo[cutout[..., 3] == 255])
-    assert np.mean((cutout[..., 3] > 127) == found.mask) > 0.995
+    assert np.mean((cutout[..., 3] > 127) == found.mask) > 0.95
     assert overlay.shape == photo.shape and (overlay != photo).any(2)[found.mask].mean() > 0.9
     results = listed("out/instances.json")
     assert {(r["file_name"], r["category_id"]) for r in results} == {("föhn 1.png", 1)}
@@ -227,8 +227,9 @@ def test_odd_names_cost_at_most_their_own_results(predict, capsys):
 def test_a_photo_beyond_the_working_size_gives_what_the_predictor_does(
     predict, trained, kind, monkeypatch
 ):
-    monkeypatch.setattr("conn_mask_rcnn.inference.predictor.WORKING_PIXELS", 64 * 64)
-    monkeypatch.setattr("conn_mask_rcnn.inference.predictor._GIANT_PIXELS", 0)
+    monkeypatch.setattr("conn_mask_rcnn.inference.assembly.WORKING_PIXELS", 150 * 150)
+    monkeypatch.setattr("conn_mask_rcnn.matting.pyramid.BASE_PIXELS", 80 * 80)
+    monkeypatch.setattr("conn_mask_rcnn.inference.batching._GIANT_PIXELS", 0)
     photo = Image.open(load_dataset("scenes_train").records[0]["file_name"]).resize((300, 280))
     photo.putalpha(Image.fromarray(np.arange(300) < 200 + np.zeros((280, 1))).convert("L"))
     photo.save("a.png")

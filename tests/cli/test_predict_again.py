@@ -7,7 +7,7 @@ import pytest
 
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.data.ledger import LEDGER_FILE
-from conn_mask_rcnn.inference import jobs
+from conn_mask_rcnn.jobs import saving
 from tests.cli.files import add_photos, files_in, listed, pixels
 from tests.data.samples import save, save_json
 
@@ -105,7 +105,7 @@ def test_a_rerun_that_broke_off_is_not_scored_until_it_is_finished(predict, monk
     add_photos("in/a.png", "in/b.png")
     assert predict("in") == 0
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "digest_of", interrupt)  # just after a picture is written
+        patch.setattr(saving, "digest_of", interrupt)  # just after a picture is written
         assert predict("in", kind="instances") == 130
     assert evaluate_maps() == 1 and "did not finish" in capsys.readouterr().err
     assert predict("in", kind="instances") == evaluate_maps() == 0

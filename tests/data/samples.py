@@ -3,6 +3,7 @@
 import json
 import struct
 
+import av
 import numpy as np
 from PIL import ExifTags, Image
 
@@ -107,3 +108,25 @@ def coco_file():
             {"image_id": 11, "category_id": 7, "segmentation": crowd, "iscrowd": 1},
         ],
     }
+
+
+def save_clip(path, frames, rate=25, *, rotation=0, sound=False, ticks=None):
+    """`ticks` are the frames' times, in periods of `rate`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as clip:
+        video = clip.add_stream("libx264", rate, {"crf": "8"})
+        video.height, video.width, video.pix_fmt = *frames[0].shape[:2], "yuv444p"
+        if rotation:
+            video.set_display_rotation(rotation)
+        audio = clip.add_stream("aac", 44_100, layout="mono") if sound else None
+        for tick, pixels in zip(ticks or range(len(frames)), frames, strict=True):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+            frame.pts = tick
+            clip.mux(video.encode(frame))
+        clip.mux(video.encode(None))
+        if audio:
+            wave = np.sin(np.arange(int(44_100 * len(frames) / rate), dtype=np.float32) / 16)
+            samples = av.AudioFrame.from_ndarray(wave[None], "fltp", "mono")
+            samples.sample_rate, samples.pts = 44_100, 0
+            clip.mux([*audio.encode(samples), *audio.encode(None)])
+    return path

@@ -1,4 +1,6 @@
+import io
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -13,7 +15,7 @@ from PIL import Image
 from conn_mask_rcnn import Predictor, UserError
 from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.inference.predictor import WORKING_PIXELS
+from conn_mask_rcnn.inference.assembly import WORKING_PIXELS
 from tests.data.samples import STORED, save
 
 
@@ -54,9 +56,55 @@ def test_paths_pil_images_arrays_and_lists_give_the_same(predictor, photos, tmp_
     assert predictor([]) == []
 
 
+def test_bytes_open_files_and_any_iterable_give_the_same(predictor, photos, tmp_path):
+    path, expected = save(tmp_path / "a.png", photos[0]), predictor(photos[0])
+    unwound = io.BytesIO()
+    unwound.write(path.read_bytes())
+
+    def sources():
+        yield from (path.read_bytes(), bytearray(path.read_bytes()), unwound)
+        with path.open("rb") as file:
+            yield file
+        buffer = photos[0].copy()
+        yield buffer
+        buffer[:] = 0
+
+    results = [*map(predictor, sources()), *predictor(sources())]
+    assert len(results) == 10
+    for found in results:
+        assert np.array_equal(found.mask, expected.mask)
+        assert np.abs(found.alpha - expected.alpha).max() < 0.02
+    with path.open() as text, pytest.raises(UserError, match=r"a\.png is open as text"):
+        predictor(text)
+    with pytest.raises(UserError, match="bytes: not an image"):
+        predictor(b"<html>")
+
+
+def test_a_pickle_is_small_and_predicts_the_same_from_another_folder(trained, photos, monkeypatch):
+    monkeypatch.chdir(trained("instances").parent)
+    predictor = Predictor("model_final.safetensors", device="cpu", score_threshold=0.2)
+    stored, expected = pickle.dumps(predictor), predictor(photos[0])
+    monkeypatch.chdir("/")
+    copy = pickle.loads(stored)
+    found = pickle.loads(pickle.dumps(copy(photos[0])))
+    assert len(stored) < 2000 and copy.score_threshold == 0.2
+    assert np.array_equal(found.masks, expected.masks) and np.array_equal(
+        found.alpha, expected.alpha
+    )
+
+
+@pytest.mark.parametrize(("variable", "option", "threads"), [("1", None, 1), ("1", 3, 3)])
+def test_threads_follow_the_option_and_then_the_environment(variable, option, threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    predictor = Predictor("objects-fast", device="cpu", threads=option)
+    options = predictor._runtime._session.get_session_options()
+    assert predictor.threads == options.intra_op_num_threads == threads
+    assert cv2.getNumThreads() <= threads
+
+
 @pytest.mark.parametrize("kind", ["connnet", "instances", "rcnn"])
 def test_batches_and_threads_keep_the_order_and_the_results(kind, trained, photos):
-    predictor = Predictor(trained(kind), device="cpu", eager=True)
+    predictor = Predictor(trained(kind), device="cpu", eager=kind != "instances", threads=2)
     alone = [predictor(photo) for photo in photos]
     with ThreadPoolExecutor(2) as pool:
         others = [*predictor(3 * photos), *pool.map(predictor, photos)]
@@ -149,7 +197,7 @@ def test_batches_takes_a_single_path_as_one_photo(predictor, scenes):
 
 def test_it_reports_to_nobody_and_a_fork_exits(trained, tmp_path):
     code = """import os, sys; from conn_mask_rcnn import Predictor
-predictor = Predictor(sys.argv[1], device="cpu")
+predictor = Predictor(sys.argv[1], device="cpu", threads=2)
 if pid := os.fork():
     os.waitpid(pid, 0)"""
     Predictor(trained("instances"), device="cpu")

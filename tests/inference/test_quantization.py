@@ -14,7 +14,7 @@ def test_the_predictors_graph_has_fused_attention_and_all_but_four_layers_in_eig
 
 
 def test_a_processor_without_vnni_gets_an_export_of_its_own(monkeypatch):
-    monkeypatch.setattr(onnx_runtime, "cached_export", lambda name, recipe, export: recipe)
+    monkeypatch.setattr(onnx_runtime, "cached_export", lambda name, recipe, *rest: recipe)
     recipes = set()
     for has_vnni, bits in ((False, 7), (True, 8)):
         monkeypatch.setattr(cv2, "checkHardwareSupport", lambda feature, answer=has_vnni: answer)

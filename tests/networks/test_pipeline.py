@@ -26,7 +26,9 @@ def test_a_contested_pixel_goes_to_the_surer_instance_and_a_weak_one_gets_none()
     logits = Logits(claims[:, :1], claims, torch.tensor([[0.9, 0.8, 0.7, 0.1]]))
     photos = torch.zeros(1, 3, 4, 10)
     pipeline = Pipeline(lambda *unused: logits, Sizing(0, 0, 99))
-    _, owners, _ = pipeline.enlarge(pipeline.predict(photos, torch.tensor(0.4)), photos, 0.5)
+    _, owners, _ = pipeline.enlarge(
+        pipeline.predict(photos, torch.tensor(0.4)), photos.shape[-2:], 0.5
+    )
     assert owners[0].tolist() == 4 * [[1, 1, 1, 1, 2, 2, 2, 2, 0, 0]]
 
 
@@ -36,7 +38,9 @@ def test_in_a_batch_each_photo_keeps_its_own_number_of_instances():
     scores = torch.tensor([[0.9, 0.1, 0.1], [0.9, 0.8, 0.1], [0.2, 0.1, 0.1]])
     pipeline = Pipeline(lambda *unused: Logits(claims[:, :1], claims, scores), Sizing(0, 0, 99))
     photos = torch.zeros(3, 3, 1, 3)
-    _, owners, _ = pipeline.enlarge(pipeline.predict(photos, torch.tensor(0.4)), photos, 0.5)
+    _, owners, _ = pipeline.enlarge(
+        pipeline.predict(photos, torch.tensor(0.4)), photos.shape[-2:], 0.5
+    )
     assert owners[:, 0].tolist() == [[1, 0, 0], [1, 2, 0], [0, 0, 0]]
 
 
@@ -47,5 +51,7 @@ def test_a_poor_duplicate_takes_nothing_from_the_best_instance():
         torch.zeros(1, 3, 1, 3),
     )
     pipeline = Pipeline(lambda *unused: logits, Sizing(0, 0, 99))
-    _, owners, _ = pipeline.enlarge(pipeline.predict(photos, torch.tensor(0.0)), photos, 0.5)
+    _, owners, _ = pipeline.enlarge(
+        pipeline.predict(photos, torch.tensor(0.0)), photos.shape[-2:], 0.5
+    )
     assert owners.flatten().tolist() == [1, 1, 2]

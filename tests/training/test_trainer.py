@@ -21,7 +21,6 @@ from detectron2.modeling import META_ARCH_REGISTRY
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.checkpoints.weights import read_state
-from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.plugin import ConnNet
 from conn_mask_rcnn.training import Trainer
 from tests.data.samples import coco_file, photo, save, save_json
@@ -122,9 +121,7 @@ def test_a_subclass_trains_keeps_its_own_parameters_and_predicts(scenes, tmp_pat
     assert found.saliency.shape == (60, 80) and found.masks is None
 
 
-def test_the_example_trains_predicts_and_exports_with_import_and_not_without(
-    scenes, tmp_path, capsys
-):
+def test_the_example_trains_predicts_and_exports_with_import_and_not_without(scenes, tmp_path):
     imported = ["--import", f"{EXAMPLE}.py"]
     model = ["--model", str(tmp_path / "run"), "--output"]
     predict = ["predict", str(scenes / "images/00000.png"), *model, str(tmp_path / "out")]
@@ -139,4 +136,8 @@ def test_the_example_trains_predicts_and_exports_with_import_and_not_without(
     subprocess.run([sys.executable, "-c", code, json.dumps(commands)], check=True)
     assert json.loads((tmp_path / "run/metrics.json").read_text())["weight_norm"] > 0
     assert (tmp_path / "out/map/00000.png").exists() and (tmp_path / "a.onnx").exists()
-    assert main([*predict, "--overwrite"]) == 1 and "--import" in capsys.readouterr().err
+    # In a process of its own, since other tests import the example into this one.
+    refusal = subprocess.run(
+        [sys.executable, "-m", "conn_mask_rcnn", *predict], capture_output=True
+    )
+    assert refusal.returncode == 1 and b"--import" in refusal.stderr

@@ -10,13 +10,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST
-from conn_mask_rcnn.data.ledger import INSTANCES, PICTURE_KINDS, Entry, Ledger, Result
+from conn_mask_rcnn.data.ledger import (
+    INSTANCE_CUTOUTS,
+    INSTANCES,
+    PICTURE_KINDS,
+    Entry,
+    Ledger,
+    Result,
+)
+from conn_mask_rcnn.data.listing import Mentions
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, write_instances
 from conn_mask_rcnn.ownership import digest_of, not_ours
 
 _UNRECORDED = "an unrecorded model"
+_MAX_INSTANCES = 254
+_NO_PICTURES = "none"
 
 
 class Task(NamedTuple):
@@ -27,37 +37,57 @@ class Task(NamedTuple):
     kinds: list[str]
 
 
+def split_kind(kind: str) -> tuple[str, str]:
+    """Its folder and its suffix. A kind in another format than PNG is called like "cutout.webp"."""
+    return Path(kind).stem, Path(kind).suffix or ".png"
+
+
+def picture_paths(output: Path, entry: Entry, kind: str) -> list[Path]:
+    """The file of a photo's result, or all those that its instances could have."""
+    folder, suffix = split_kind(kind)
+    stem = entry.target.removesuffix(".png")
+    if folder != INSTANCE_CUTOUTS:
+        return [output / folder / f"{stem}{suffix}"]
+    return [output / folder / f"{stem}-{n}{suffix}" for n in range(1, _MAX_INSTANCES + 1)]
+
+
+def content_of(pictures: list[Path]) -> str:
+    return " ".join(map(digest_of, pictures)) or _NO_PICTURES
+
+
 class OutputFolder:
     def __init__(self, path: Path, ledger: Ledger, *, overwrite: bool = False) -> None:
         """`overwrite` makes every result anew, even one that is another photo's or was edited."""
         self.path = path
         self._ledger = ledger
         self._overwrite = overwrite
-        self.changed_photos: list[Path] = []  # whose earlier results no longer hold
+        self._has_checked_lists = False
+        self.changed_photos = Mentions(
+            "photos that have changed, so that their earlier results no longer hold"
+        )
 
     def plan(self, photos: Mapping[Path, Path], wanted: Mapping[str, Result]) -> list[Task]:
         """Reserve the results that are not there yet, or refuse and leave all as it is.
 
         Args:
-            photos: each photo's name in this folder.
+            photos: by their names in this folder.
             wanted: the model and the recipe of each kind of result.
         """
         ledger, tasks = self._ledger, []
         with ledger.transaction():
             if ledger.is_empty():
                 self._adopt_lists()
-            self._check_lists(IMAGE_LIST, *[RESULT_LIST] * (INSTANCES in wanted))
-            new = [name for name in photos.values() if not ledger.entry(name.as_posix())]
-            targets = dict(zip(new, png_names(new, ledger.targets()), strict=True))
-            for source, name in photos.items():
+            if not self._has_checked_lists:  # once, as they can be huge
+                self._check_lists(IMAGE_LIST, *[RESULT_LIST] * (INSTANCES in wanted))
+                self._has_checked_lists = True
+            new = [name for name in photos if not ledger.entry(name.as_posix())]
+            targets = dict(zip(new, png_names(new, ledger.has_target), strict=True))
+            for name, source in photos.items():
                 entry = ledger.entry(name.as_posix())
                 entry = entry or ledger.put(Entry(None, name.as_posix(), targets[name].as_posix()))
                 task = self._plan_photo(source, entry, wanted)
                 tasks += [task] * bool(task.kinds)
         return tasks
-
-    def picture_path(self, entry: Entry, kind: str) -> Path:
-        return self.path / kind / entry.target
 
     def record(self, done: list[tuple[Entry, dict[str, Result]]]) -> None:
         with self._ledger.transaction():
@@ -70,7 +100,7 @@ class OutputFolder:
         """Give up the reservations of a photo that failed, where they hold nothing."""
         with self._ledger.transaction():
             for kind, result in self._ledger.results(task.entry).items():
-                if not (result.content or os.path.lexists(self.picture_path(task.entry, kind))):
+                if not (result.content or self._pictures(task.entry, kind)):
                     self._ledger.remove_result(task.entry, kind)
 
     def write_lists(self) -> None:
@@ -93,6 +123,9 @@ class OutputFolder:
             for kind in wanted
             if any(result.model != wanted[kind].model for _, result in self._ledger.of_kind(kind))
         ]
+
+    def _pictures(self, entry: Entry, kind: str) -> list[Path]:
+        return list(filter(os.path.lexists, picture_paths(self.path, entry, kind)))
 
     def _own(self, path: Path) -> None:
         self._ledger.put_list(path.name, digest_of(path))
@@ -117,7 +150,7 @@ class OutputFolder:
         if not is_unchanged:
             # Its other results describe a photo that is no more.
             kinds = list(wanted)
-            self.changed_photos += [source] * bool(entry.digest)
+            self.changed_photos.add(*[source] * bool(entry.digest))
             stored = {kind: result._replace(recipe="") for kind, result in stored.items()}
             for kind, result in stored.items():
                 content = "" if kind == INSTANCES else result.content
@@ -126,7 +159,8 @@ class OutputFolder:
         entry = self._ledger.put(entry._replace(place=place, stamp=stamp))
         for kind in kinds:
             if kind != INSTANCES:
-                self._check_picture(self.picture_path(entry, kind), stored.get(kind))
+                for path in self._pictures(entry, kind):
+                    self._check_picture(path, stored.get(kind))
             # A picture may be replaced at any moment from now on, so its digest no longer holds.
             self._ledger.put_result(entry, kind, Result(wanted[kind].model, "", ""))
         return Task(source, entry, kinds)
@@ -134,15 +168,16 @@ class OutputFolder:
     def _is_done(
         self, entry: Entry, kind: str, stored: Mapping[str, Result], wanted: Mapping[str, Result]
     ) -> bool:
-        is_there = kind == INSTANCES or os.path.lexists(self.picture_path(entry, kind))
-        return is_there and kind in stored and stored[kind].recipe == wanted[kind].recipe
+        if kind not in stored or stored[kind].recipe != wanted[kind].recipe:
+            return False
+        if kind == INSTANCES or stored[kind].content == _NO_PICTURES:
+            return True
+        return len(self._pictures(entry, kind)) >= max(1, len(stored[kind].content.split()))
 
     def _check_picture(self, path: Path, stored: Result | None) -> None:
-        if not os.path.lexists(path):
-            return
         if stored is None:
             raise not_ours(path, "--output")
-        if stored.content and not self._overwrite and digest_of(path) != stored.content:
+        if stored.content and not self._overwrite and digest_of(path) not in stored.content:
             raise UserError(
                 f"{path} has been changed since it was written. Move it, or add --overwrite"
             )
@@ -169,7 +204,7 @@ class OutputFolder:
         for image, name, target in zip(images, names, png_names(names), strict=True):
             size = {side: image[side] for side in ("height", "width")}
             entry = self._ledger.put(Entry(None, name.as_posix(), target.as_posix(), **size))
-            contents = {k: "" for k in PICTURE_KINDS if self.picture_path(entry, k).is_file()}
+            contents = {k: "" for k in PICTURE_KINDS if self._pictures(entry, k)}
             if results is not None:
                 about = {key: image[key] for key in image.keys() & {"has_classes"}}
                 contents[INSTANCES] = json.dumps([about, found[entry.name]])

@@ -1,0 +1,1 @@
+"""ONNX graphs: tracing them from PyTorch, giving them their weights, and running them."""

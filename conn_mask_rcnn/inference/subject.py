@@ -1,0 +1,117 @@
+"""What is to be lifted off a photo, and how it becomes a cut-out."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ImageColor
+
+from conn_mask_rcnn.data.images import ImageSource, Photo, is_one_image, read_image
+from conn_mask_rcnn.drawing.cutouts import blurred_background, cutout
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.matting.mattes import Matte
+
+Background = ImageSource | Sequence[int]
+# A background that has been read: BLUR, an RGB colour or a uint8 (h, w, 3) picture.
+Backdrop = str | tuple[int, int, int] | np.ndarray
+
+BLUR = "blur"
+DEFAULT_MARGIN = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """`labels` are those that the prediction's instances have in the matte's owners."""
+
+    photo: Photo
+    matte: Matte
+    labels: Sequence[int] | None = None
+
+    def opacity(self, instance: int | None = None) -> np.ndarray:
+        """A new uint8 (H, W) array, at the photo's size."""
+        opacity = self.matte.opacity()
+        if instance is not None:
+            label = self._label_of(instance)
+            own = (self.matte.territories == label) * np.uint8(255)
+            opacity = cv2.multiply(opacity, cv2.resize(own, opacity.shape[::-1]), scale=1 / 255)
+        opacity = cv2.resize(opacity, self.photo.pixels.shape[1::-1])
+        if self.photo.alpha is not None:
+            cv2.multiply(opacity, self.photo.alpha, opacity, scale=1 / 255)
+        return opacity
+
+    def cut_out(
+        self,
+        background: Background | None = None,
+        instance: int | None = None,
+        margin: float | None = None,
+        *,
+        in_place: bool = False,
+    ) -> np.ndarray:
+        """uint8 RGBA, or RGB on a background. A `margin` crops. `in_place` may spoil the photo."""
+        backdrop = None if background is None else read_background(background)
+        pixels, opacity = self.photo.pixels, self.opacity(instance)
+        if margin is not None:
+            box = _box_around(opacity, margin)
+            pixels, opacity = pixels[box], opacity[box]
+        if isinstance(backdrop, str):
+            backdrop = blurred_background(pixels, opacity)
+        elif isinstance(backdrop, np.ndarray):
+            backdrop = _covering(backdrop, *opacity.shape)
+        return cutout(pixels, opacity, backdrop, in_place=in_place)
+
+    def _label_of(self, instance: int) -> int:
+        if self.labels is None:
+            raise UserError('this model does not tell objects apart: use the model "instances"')
+        if not -len(self.labels) <= instance < len(self.labels):
+            raise UserError(f"there is no instance {instance}: {len(self.labels)} were found")
+        return self.labels[instance]
+
+
+def read_background(background: Background) -> Backdrop:
+    """Text is BLUR, a colour as CSS writes it, or else the name of a picture."""
+    if isinstance(background, str):
+        if background == BLUR:
+            return BLUR
+        with suppress(ValueError):
+            background = ImageColor.getrgb(background)
+        if isinstance(background, str) and not Path(background).exists():
+            raise UserError(f"the background {background!r} is no colour, no file, and not 'blur'")
+    if is_one_image(background) and getattr(background, "ndim", 3) != 1:
+        return read_image(background)  # type: ignore[arg-type]
+    colour = np.asarray(background)
+    is_whole = colour.dtype.kind in "iu" and colour.shape in ((3,), (4,))
+    if not (is_whole and 0 <= colour.min() <= colour.max() <= 255 and (colour[3:] == 255).all()):
+        raise UserError(
+            f"the background {background!r:.60} is no opaque colour: give red, green and blue from "
+            "0 to 255, or no background for a transparent one"
+        )
+    return int(colour[0]), int(colour[1]), int(colour[2])
+
+
+def check_margin(margin: float) -> None:
+    if not 0 <= margin <= 1:
+        raise UserError(f"the margin is {margin}: it is a share of the subject's size, from 0 to 1")
+
+
+def _box_around(opacity: np.ndarray, margin: float) -> tuple[slice, slice]:
+    """Within the photo, and the whole of it where there is no subject."""
+    check_margin(margin)
+    left, top, width, height = cv2.boundingRect(opacity)
+    if not width:
+        return np.s_[:, :]
+    gap = round(margin * max(width, height))
+    return np.s_[max(0, top - gap) : top + height + gap, max(0, left - gap) : left + width + gap]
+
+
+def _covering(picture: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The middle of the picture, at this size and undistorted."""
+    scale = min(picture.shape[0] / height, picture.shape[1] / width)
+    rows, columns = (math.ceil(side * scale - 1e-6) for side in (height, width))
+    top, left = (picture.shape[0] - rows) // 2, (picture.shape[1] - columns) // 2
+    middle = picture[top : top + rows, left : left + columns]
+    method = cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC
+    return cv2.resize(middle, (width, height), interpolation=method)

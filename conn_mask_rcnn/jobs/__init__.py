@@ -1,0 +1,1 @@
+"""What `connnet predict` does around the predictor: finding inputs, and writing results."""

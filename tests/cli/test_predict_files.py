@@ -1,0 +1,161 @@
+"""`connnet predict` to one file or a pipe, in other formats, and in several processes."""
+
+import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from conn_mask_rcnn import Predictor
+from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.jobs import photos
+from conn_mask_rcnn.jobs.inputs import Inputs
+from tests.cli.files import add_photos, files_in, listed, pixels
+from tests.data.samples import save
+
+
+@pytest.fixture
+def photo(predict):
+    """The training photo with the most objects."""
+    record = max(load_dataset("scenes_train").records, key=lambda r: len(r["annotations"]))
+    return Path(shutil.copy(record["file_name"], "photo.png"))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "mode"),
+    [("cut.png", "PNG", "RGBA"), ("new/cut.webp", "WEBP", "RGBA"), ("CUT.JPG", "JPEG", "RGB")],
+)
+def test_an_images_suffix_means_one_file_with_the_cutout(predict, photo, trained, name, kind, mode):
+    assert predict(photo, output=name) == predict(photo, output=name) == 0
+    expected = Predictor(trained("connnet"), eager=True)(photo).cutout("white")
+    with Image.open(name) as image:
+        assert (image.format, image.mode) == (kind, mode)
+        shown = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    assert np.abs(np.int16(shown.convert("RGB")) - expected).mean() < 3
+    assert files_in(".") == sorted([name, "photo.png"])
+
+
+def test_one_file_never_replaces_its_input_nor_unasked_a_file_of_the_users(predict, photo):
+    add_photos("mine.png")
+    before = photo.read_bytes(), Path("mine.png").read_bytes()
+    assert (
+        predict(photo, "--overwrite", output="photo.png") == predict(photo, output="mine.png") == 1
+    )
+    assert (photo.read_bytes(), Path("mine.png").read_bytes()) == before
+    assert predict(photo, "--overwrite", "--save", "mask", output="mine.png") == 0
+    assert set(np.unique(pixels("mine.png"))) == {0, 255}
+
+
+@pytest.mark.parametrize(
+    ("words", "output", "cause"),
+    [
+        (["in"], "cut.png", "for several inputs"),
+        (["in/a.png", "--save", "map", "mask"], "cut.png", "give --output a folder"),
+        (["in/a.png"], "cut.gif", "ends in .png"),
+        (["in/a.png", "--format", "jpg"], "cut.png", "does not fit"),
+        (["in", "--format", "mov"], "out", "fits none"),
+        (["in", "--background", "beach.jpg"], "out", "no colour, no file"),
+        (["in", "--save", "instance-cutouts"], "out", "--model instances"),
+        (["-"], "out", "has no name"),
+    ],
+)
+def test_a_request_that_cannot_be_met_writes_nothing(predict, words, output, cause, capsys):
+    add_photos("in/a.png", "in/b.png")
+    assert predict(*words, output=output) == 1
+    assert cause in capsys.readouterr().err and not Path(output).exists()
+
+
+def test_a_dash_is_a_pipe(predict, photo, monkeypatch, capsysbinary):
+    assert predict(photo, output="cut.png") == 0
+    capsysbinary.readouterr()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(photo.read_bytes())))
+    assert predict("-", output="-") == 0
+    assert capsysbinary.readouterr().out == Path("cut.png").read_bytes()
+
+
+def test_a_folder_takes_other_formats_beside_its_pngs_and_a_new_style_anew(predict, photo, capsys):
+    assert predict(photo, "--save", "cutout") == 0
+    assert predict(photo, "--save", "cutout", "mask", "--format", "webp") == 0
+    assert files_in("out") == [
+        "cutout/photo.png",
+        "cutout/photo.webp",
+        "images.json",
+        "mask/photo.png",
+    ]
+    for level in (10, 200):
+        save(Path("wall.png"), np.full((9, 9, 3), level, np.uint8))
+        assert predict(photo, "--background", "wall.png") == 0
+        assert (pixels("out/cutout/photo.png") == level).all(2).mean() > 0.2
+
+
+def test_each_instance_gets_a_file_and_those_of_an_earlier_run_go(predict, photo, capsys):
+    words = photo, "--save", "instance-cutouts", "instances", "--crop"
+    assert predict(*words, kind="instances") == 0
+    boxes = [result["bbox"] for result in listed("out/instances.json")]
+    names = files_in("out/instance-cutouts")
+    assert len(boxes) > 1 and names == [f"photo-{n + 1}.png" for n in range(len(boxes))]
+    assert pixels(f"out/instance-cutouts/{names[0]}").shape[1::-1] == pytest.approx(
+        boxes[0][2:], abs=12
+    )
+    assert predict(*words, kind="instances") == 0 and "1 already done" in capsys.readouterr().out
+    assert predict(*words, "--score-threshold", 1, kind="instances") == 0
+    assert "nothing found in 1" in capsys.readouterr().out and not files_in("out/instance-cutouts")
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["home/me/trip/a.jpg", "mnt/card/DCIM/b.jpg"], ["trip/a.jpg", "DCIM/b.jpg"]),
+        (["x/one/img/a.jpg", "y/two/img/a.jpg"], ["one/img/a.jpg", "two/img/a.jpg"]),
+        (["a.jpg", "x/y/b.jpg", "x/y/z/c.jpg"], ["a.jpg", "y/b.jpg", "y/z/c.jpg"]),
+    ],
+)
+def test_unrelated_folders_keep_only_what_tells_them_apart(paths, names, tmp_path):
+    add_photos(*(tmp_path / path for path in paths))
+    inputs = Inputs([str(tmp_path / path) for path in paths], tmp_path / "out")
+    assert [photo.name.as_posix() for photo in inputs.photos()] == names
+
+
+def test_a_run_in_many_chunks_writes_what_one_does_and_not_from_its_own_results(
+    predict, monkeypatch
+):
+    add_photos("in/a.jpg", "in/a.png", "in/b.png", "in/z/c.png")
+    assert predict("in", "-r") == 0
+    monkeypatch.setattr(photos, "_PLANNED_PHOTOS", 1)
+    assert predict("in", "-r", output="in/out") == 0
+    assert files_in("in/out") == files_in("out")
+    assert listed("in/out/images.json") == listed("out/images.json")
+
+
+def test_torchrun_shares_a_job_resumes_it_and_writes_the_same_files(predict, trained, scenes):
+    shutil.copytree(scenes / "images", "in")
+    assert (
+        predict("in", kind="instances")
+        == predict("in/00000.png", kind="instances", output="shared")
+        == 0
+    )
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    options = ["--model", trained("instances"), "--eager", "--output", "shared"]
+    command = [
+        *torchrun,
+        "--local-addr=127.0.0.1",
+        "-m",
+        "conn_mask_rcnn",
+        "predict",
+        "in",
+        *options,
+    ]
+    ran = subprocess.run(command, check=True, capture_output=True, text=True)
+    assert ran.stdout.count("24 of 24 photos (1 already done") == 1
+    assert files_in("shared") == files_in("out")
+    for name in files_in("out/mask"):
+        assert np.array_equal(pixels(f"shared/mask/{name}"), pixels(f"out/mask/{name}"))
+    for name in ("images.json", "instances.json"):
+        theirs, ours = (
+            [e | {"score": 0} for e in listed(f"{f}/{name}")] for f in ("shared", "out")
+        )
+        assert theirs == ours

@@ -1,0 +1,88 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from conn_mask_rcnn import Predictor
+from conn_mask_rcnn.benchmark.mattes import edge_error
+from conn_mask_rcnn.data.images import Photo
+from conn_mask_rcnn.data.map_files import read_map
+from conn_mask_rcnn.matting import steps
+from conn_mask_rcnn.matting.export import load_matte_networks
+from conn_mask_rcnn.matting.mattes import Matte
+from conn_mask_rcnn.matting.pyramid import build_pyramid
+
+FUR, GRASS = np.array([190, 120, 60]), np.array([40, 110, 70])
+
+
+def furry_disc(side):
+    """A photo, its true alpha, and a small map that knows only the disc."""
+    rng, middle = np.random.default_rng(0), side // 2
+    drawing = cv2.circle(np.zeros((side, side), np.uint8), (middle, middle), side // 4, 255, -1)
+    rough = cv2.GaussianBlur(cv2.resize(drawing, (224, 224)), (0, 0), 1) / np.float32(255)
+    for angle in rng.uniform(0, 2 * np.pi, 150):
+        ends = middle + side * np.outer([0.24, 0.27], [np.cos(angle), np.sin(angle)])
+        cv2.polylines(drawing, [ends.astype(np.int32)], False, 255, side // 700 + 1, cv2.LINE_AA)
+    alpha = cv2.GaussianBlur(drawing, (0, 0), 0.7) / 255
+    photo = GRASS + alpha[..., None] * (FUR - GRASS) + rng.normal(0, 2, (side, side, 1))
+    return photo.astype(np.uint8), alpha, rough
+
+
+def matte_of(photo, saliency, owners=None):
+    return Matte(build_pyramid(Photo(photo)), saliency, owners, 0.5, threads=1)
+
+
+@pytest.mark.parametrize("side", [600, 1501])
+def test_fur_that_the_map_lacks_is_found_and_the_rest_is_wholly_in_or_out(side):
+    photo, alpha, rough = furry_disc(side)
+    found = matte_of(photo, rough).opacity() / 255
+    assert edge_error(found, alpha) < edge_error(cv2.resize(rough, (side, side)), alpha) / 1.6
+    radius = np.hypot(*(np.indices(alpha.shape) - side // 2)) / side
+    assert (found[radius < 0.235] == 1).all() and not found[radius > 0.285].any()
+
+
+def test_the_work_follows_the_outline_and_not_the_area(monkeypatch):
+    photo, _, rough = furry_disc(2400)
+    seen, run = [], steps._run
+    monkeypatch.setattr(steps, "_run", lambda *a: seen.append(a[1].size // 4) or run(*a))
+    matte_of(photo, rough).opacity()
+    assert 0 < sum(seen) < 2400**2 / 2
+
+
+@pytest.mark.parametrize("doubt", [0.35, 0.65])
+def test_an_area_that_the_map_is_unsure_of_leaves_no_ghost(doubt):
+    opacity = matte_of(np.full((80, 90, 3), 99, np.uint8), np.full((80, 90), doubt, "f4")).opacity()
+    assert (opacity == 255 * (doubt > 0.5)).all()
+
+
+@given(st.integers(1, 70), st.integers(1, 70), st.booleans())
+def test_a_photo_of_any_shape_gets_a_matte_of_that_shape(height, width, has_instances):
+    rng = np.random.default_rng(height)
+    photo = rng.integers(0, 256, (height, width, 3), np.uint8)
+    saliency = rng.random((height, width), np.float32)
+    owners = (saliency > 0.5).view(np.uint8) if has_instances else None
+    smaller = cv2.resize(photo, ((width + 1) // 2, (height + 1) // 2))
+    matte = Matte([smaller, photo], saliency, owners, 0.5, threads=1)
+    assert matte.opacity().shape == matte.refined_saliency(10**6).shape == (height, width)
+
+
+@pytest.mark.parametrize("name", ["coarse", "fine"])
+def test_the_shipped_graphs_are_the_pytorch_networks(name):
+    photo, _, rough = furry_disc(224)
+    tiles = np.dstack([photo, np.uint8(255 * rough)])[None, 32:]
+    images, prior = (torch.tensor(tiles).permute(0, 3, 1, 2) / 255).split(3, dim=1)
+    expected = 255 * load_matte_networks()[name](images, prior).clamp(0, 1)[:, 0].numpy()
+    found = steps._session(name, 1).run(None, {"tiles": tiles})[0]
+    assert np.abs(found - expected).max() < 0.6
+
+
+def test_on_real_photos_the_matte_is_far_closer_than_the_map(real_data):
+    photos = sorted((real_data / "mattes/images").iterdir())
+    errors = []
+    for photo, found in zip(photos, Predictor(device="cpu")(photos), strict=True):
+        truth = read_map(real_data / "mattes/alpha" / photo.name) / 255
+        errors.append([edge_error(each, truth) for each in (found.alpha, found.saliency)])
+    matte, plain = np.median(errors, axis=0)
+    assert matte < 0.075 < plain

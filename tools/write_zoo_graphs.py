@@ -1,0 +1,10 @@
+#!/usr/bin/env python
+"""Generate the zoo's ONNX graphs anew, after a change to a network or to a zoo model's shape."""
+
+from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
+from conn_mask_rcnn.inference.graph_writing import write_graph
+from conn_mask_rcnn.inference.model import Model
+
+if __name__ == "__main__":
+    for name in ZOO_NAMES:
+        write_graph(Model.find(name), name)
