@@ -19,7 +19,7 @@ COMMANDS = {
     "train": "train or evaluate a model with Detectron2",
     "evaluate": "score the saliency maps or instances of any method",
     "export": "write a model as one ONNX file",
-    "report": "compare runs or folders of maps in tables, curves and a web page",
+    "report": "compare methods on datasets: a paper's tables and figures, and a web page",
     "study": "pick a schedule by k-fold validation, then repeat the training",
     "benchmark": "time each feature beside its peer",
     "demo": "run the whole job on a generated dataset",

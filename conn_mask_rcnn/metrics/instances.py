@@ -12,11 +12,12 @@ from pycocotools.cocoeval import COCOeval
 
 from conn_mask_rcnn.data.coco import Record, id_order
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.metrics.matches import IOUS, Matches
 
 PROTOCOL = """\
 map_r_50, map_r_70: detections pooled over the dataset and ranked by score, mask IoU strictly
 above 0.5 or 0.7, all-point area under the precision envelope, mean over the categories.
-ap, ap50, ap70: COCO mask AP from pycocotools (IoU at or above the threshold, 101 recall points,
+ap, ap50, ap70: COCO mask AP, as in pycocotools (IoU at or above the threshold, 101 recall points,
 100 detections an image), where ap is the mean over IoU 0.50:0.05:0.95."""
 
 _KEYS = ("map_r_50", "map_r_70", "ap", "ap50", "ap70")
@@ -28,6 +29,38 @@ def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> d
     Without detections, or without ground truth, every score is 0.
     """
     truths = sorted(truths, key=id_order)
+    found, labels, categories = _by_position(detections, truths)
+    if not (found and categories):
+        return dict.fromkeys(_KEYS, 0.0)
+    region = np.mean([_region_ap(found, labels, category) for category in categories], axis=0)
+    precisions = match_instances(detections, truths)["all"].precisions(np.ones(len(truths)))
+    assert precisions is not None
+    by_iou = precisions.mean(axis=1)
+    coco = by_iou.mean(), *(by_iou[np.isclose(IOUS, iou)].item() for iou in (0.5, 0.7))
+    return dict(zip(_KEYS, map(float, (*region, *coco)), strict=True))
+
+
+def match_instances(
+    detections: list[dict[str, Any]], truths: list[Record], *, by_size: bool = False
+) -> dict[str, Matches]:
+    """COCO's matching, under "all" and perhaps its three sizes. `truths` are in `id_order`."""
+    found, labels, categories = _by_position(detections, truths)
+    with redirect_stdout(io.StringIO()):
+        evaluation = COCOeval(_index(labels, truths), _index(found, truths), "segm")
+        params = evaluation.params
+        params.catIds, params.maxDets = categories, [100]
+        params.areaRng = params.areaRng[: None if by_size else 1]
+        evaluation.evaluate()
+    return {
+        size: Matches([e for e in evaluation.evalImgs if e and e["aRng"] == areas], len(truths))
+        for size, areas in zip(params.areaRngLbl, params.areaRng, strict=False)
+    }
+
+
+def _by_position(
+    detections: list[dict[str, Any]], truths: list[Record]
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]], list[int]]:
+    """The detections and the labels with their images' positions as ids, and the true classes."""
     positions = {record["image_id"]: position for position, record in enumerate(truths)}
     if len(positions) < len(truths):
         raise UserError("two images of the ground truth have the same id")
@@ -39,12 +72,7 @@ def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> d
         for position, record in enumerate(truths)
         for label in record["annotations"]
     ]
-    categories = sorted({label["category_id"] for label in labels if not label["iscrowd"]})
-    if not (found and categories):
-        return dict.fromkeys(_KEYS, 0.0)
-    region = np.mean([_region_ap(found, labels, category) for category in categories], axis=0)
-    coco = _coco_ap(found, labels, truths, categories)
-    return dict(zip(_KEYS, map(float, (*region, *coco)), strict=True))
+    return found, labels, sorted({label["category_id"] for label in labels if not label["iscrowd"]})
 
 
 def _region_ap(
@@ -95,24 +123,6 @@ def _all_point_area(hits: np.ndarray, objects: int) -> float:
     precision = hits.cumsum() / np.arange(1, len(hits) + 1)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     return float(envelope[hits].sum() / objects)
-
-
-def _coco_ap(
-    found: list[dict[str, Any]],
-    labels: list[dict[str, Any]],
-    truths: list[Record],
-    categories: list[int],
-) -> list[float]:
-    """AP, AP50 and AP70."""
-    with redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_index(labels, truths), _index(found, truths), "segm")
-        params = evaluation.params
-        params.catIds, params.maxDets = categories, [100]
-        params.areaRng, params.areaRngLbl = params.areaRng[:1], ["all"]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    by_iou = evaluation.eval["precision"].reshape(len(params.iouThrs), -1).mean(axis=1)
-    return [by_iou.mean(), *(by_iou[np.isclose(params.iouThrs, iou)].item() for iou in (0.5, 0.7))]
 
 
 def _index(annotations: list[dict[str, Any]], truths: list[Record]) -> COCO:

@@ -68,9 +68,15 @@ def score_map(prediction: np.ndarray, truth: np.ndarray) -> MapScore:
         mae=float(errors / counts.sum()),
         precision=float(precision),
         recall=float(recall),
-        f=float(_f_measure(precision, recall)),
+        f=float(f_measure(precision, recall)),
         counts=restretch(counts, stretched).astype(np.uint32),
     )
+
+
+def curves_of(score: MapScore) -> np.ndarray:
+    """(3, 256): the image's precision, recall and F at each threshold."""
+    precision, recall = _precision_and_recall(score.counts)
+    return np.array([precision, recall, f_measure(precision, recall)])
 
 
 def summarize_maps(scores: Iterable[MapScore]) -> MapSummary:
@@ -78,15 +84,14 @@ def summarize_maps(scores: Iterable[MapScore]) -> MapSummary:
     curves, values = np.zeros((3, LEVELS)), np.zeros(4)
     images = empty_truths = 0
     for score in scores:
-        precision, recall = _precision_and_recall(score.counts)
-        curves += (precision, recall, _f_measure(precision, recall))
+        curves += curves_of(score)
         values += (score.precision, score.recall, score.f, score.mae)
         images += 1
-        empty_truths += int(recall[0] == 0)
+        empty_truths += int(not score.counts[1].any())
     if not images:
         raise UserError("there are no maps to score")
     precision, recall, f_per_image = curves / images
-    f_curve = _f_measure(precision, recall)
+    f_curve = f_measure(precision, recall)
     means = zip(("precision", "recall", "f", "mae"), (values / images).tolist(), strict=True)
     best = {"max_f": float(f_curve.max()), "max_f_per_image": float(f_per_image.max())}
     return MapSummary(best | dict(means), precision, recall, f_curve, images, empty_truths)
@@ -133,6 +138,6 @@ def _precision_and_recall(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return hits / np.maximum(hits + false_alarms, 1), hits / max(hits[0], 1)
 
 
-def _f_measure(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
-    weighted_sum = np.maximum(BETA_SQUARED * precision + recall, np.finfo(float).tiny)
+def f_measure(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
+    weighted_sum = np.maximum(BETA_SQUARED * precision + recall, np.finfo(np.float32).tiny)
     return (1 + BETA_SQUARED) * precision * recall / weighted_sum

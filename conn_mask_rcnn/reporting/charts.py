@@ -3,8 +3,9 @@
 import io
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -69,15 +70,23 @@ def render_charts(charts: Sequence[Chart], formats: Sequence[str]) -> dict[str, 
     """
     lines = [line for chart in charts for panel in chart.panels for line in panel.lines]
     labels = list(dict.fromkeys(line.label for line in lines))
+    files: dict[str, bytes] = {}
+    for chart in charts:
+        files |= render(chart.name, partial(_draw, chart, labels), formats)
+    return files
+
+
+def render(name: str, draw: Callable[[], Figure], formats: Sequence[str]) -> dict[str, bytes]:
+    """The figure in each of `formats`, by file name."""
     files = {}
     with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        for chart in charts:
-            figure = _draw(chart, labels)
-            for file_format in formats:
-                content = io.BytesIO()
-                figure.savefig(content, format=file_format, bbox_inches="tight")
-                files[f"{chart.name}.{file_format}"] = content.getvalue()
+        figure = draw()
+        for file_format in formats:
+            figure.savefig(
+                content := io.BytesIO(), format=file_format, bbox_inches="tight", pad_inches=0.02
+            )
+            files[f"{name}.{file_format}"] = content.getvalue()
     return files
 
 

@@ -1,58 +1,68 @@
-"""Comparing training runs and folders of saliency maps."""
+"""Comparing training runs, folders of saliency maps and COCO results, on any number of datasets."""
 
 import os
-import statistics
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tqdm import tqdm
-
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.errors import UserError, printable
-from conn_mask_rcnn.metrics import boundary, instances, maps
-from conn_mask_rcnn.metrics.folders import score_folder
-from conn_mask_rcnn.reporting import runs
-from conn_mask_rcnn.reporting.charts import Chart, Line, Panel
-from conn_mask_rcnn.reporting.gallery import make_gallery
+from conn_mask_rcnn.metrics import boundary, instances, maps, mistakes, structure
+from conn_mask_rcnn.reporting import curves, differences, gallery, runs
+from conn_mask_rcnn.reporting.figure import make_grid
 from conn_mask_rcnn.reporting.report import Report
+from conn_mask_rcnn.reporting.scored import Scored, ScoredInstances, ScoredMaps
 from conn_mask_rcnn.reporting.tables import Row
-from conn_mask_rcnn.reporting.truths import Truths, dataset_truths
+from conn_mask_rcnn.reporting.truths import Results, Truths, dataset_truths, find_results
+
+
+@dataclass(frozen=True)
+class Options:
+    """
+    Attributes:
+        structure: whether to add S-measure, E-measure and weighted F.
+        gallery_size: how many images to show of each kind.
+        figure: the images of the figure, as `make_grid` takes them.
+        renamed: what to call some of the datasets. Those of one name share their columns.
+    """
+
+    structure: bool = False
+    class_agnostic: bool = False
+    gallery_size: int = 5
+    figure: Sequence[str] = ()
+    renamed: Mapping[str, str] = field(default_factory=dict)
 
 
 def compare(
-    sources: Mapping[str, Path],
-    truths: Truths | str | None = None,
-    *,
-    structure: bool = False,
-    gallery_size: int = 5,
+    sources: Mapping[str, Path], truths: Sequence[Truths | str] = (), options: Options | None = None
 ) -> Report:
-    """Report on `sources`, which are runs or folders of maps, by the name to show for each.
+    """Report on `sources`, which are runs or a method's results, by the name to show for each.
 
-    Args:
-        truths: what the folders of maps are scored against: masks, or a converted dataset's name.
-            A run is shown on its own test sets.
-        structure: whether to add S-measure, E-measure and weighted F.
-        gallery_size: how many of the best and of the worst images to show.
+    Results are scored against `truths`, where a name is a converted dataset's. A run is shown on
+    its own test sets.
     """
-    if gallery_size < 0:
-        raise UserError(f"a gallery cannot show {gallery_size} images")
-    for folder in sources.values():
-        if not folder.is_dir():
-            raise UserError(f"{folder}: no such folder")
-        if truths is None and not (run := RunFolder(folder)).is_run():
+    options = options or Options()
+    if options.gallery_size < 0:
+        raise UserError(f"a gallery cannot show {options.gallery_size} images")
+    for source in sources.values():
+        if not source.exists():
+            raise UserError(f"{source}: no such folder or file")
+        if not truths and not (run := RunFolder(source)).is_run():
             raise UserError(
-                f"{folder}: not a run, as it has no {run.results.name} or {run.metrics.name}. "
-                "For a folder of maps, give the ground truth with --truth or --dataset"
+                f"{source}: not a run, as it has no {run.results.name} or {run.metrics.name}. "
+                "For a method's results, give the ground truth with --truth or --dataset"
             )
     with TemporaryDirectory() as scratch:
-        comparison = _Comparison(Path(scratch), structure, gallery_size)
-        for method, folder in sources.items():
-            if RunFolder(folder).is_run():
-                comparison.add_run(method, folder)
-            elif truths is not None:
-                comparison.add_maps(method, folder, truths)
-    return comparison.finish()
+        comparison = _Comparison(Path(scratch), options)
+        for method, source in sources.items():
+            if RunFolder(source).is_run():
+                comparison.add_run(method, source)
+            else:
+                comparison.add_results(method, source, truths)
+        return comparison.finish()
 
 
 def name_paths(paths: Sequence[Path]) -> list[str]:
@@ -72,30 +82,36 @@ def name_paths(paths: Sequence[Path]) -> list[str]:
 def protocols_for(rows: Sequence[Row]) -> list[str]:
     """The definitions of the scores in `rows`."""
     keys = {key for row in rows for key in row.scores}
-    protocols = {"max_f": maps.PROTOCOL, "boundary_f": boundary.PROTOCOL, "ap": instances.PROTOCOL}
-    if "s_measure" in keys:
-        from conn_mask_rcnn.metrics import structure  # An optional dependency.
-
-        protocols["s_measure"] = structure.PROTOCOL
-    return [protocol for key, protocol in protocols.items() if key in keys]
+    protocols = {"max_f": maps, "boundary_f": boundary, "s_measure": structure, "ap": instances}
+    return [module.PROTOCOL for key, module in protocols.items() if key in keys]
 
 
 class _Comparison:
     """Gathers a report one source at a time. Datasets' masks are kept under `scratch`."""
 
-    def __init__(self, scratch: Path, structure: bool, gallery_size: int) -> None:
-        self._scratch, self._structure, self._gallery_size = scratch, structure, gallery_size
+    def __init__(self, scratch: Path, options: Options) -> None:
+        self._options = options
         self._report = Report("Comparison")
-        self._datasets: dict[str, Truths] = {}
-        self._summaries: dict[str, dict[str, maps.MapSummary]] = {}  # By dataset, then method.
-        self._logs: dict[str, dict[str, runs.Curve]] = {}  # By method, then key.
+        self._load = cache(partial(dataset_truths, scratch=scratch))
+        # By dataset, then by method.
+        self._maps: dict[str, dict[str, ScoredMaps]] = defaultdict(dict)
+        self._instances: dict[str, dict[str, ScoredInstances]] = defaultdict(dict)
+        self._logs: dict[str, dict[str, runs.Curve]] = {}  # by method, then by key
 
-    def add_maps(self, method: str, folder: Path, truths: Truths | str) -> None:
-        if isinstance(truths, str):
-            truths = self._load(truths)
-        if (folder / "map").is_dir():  # As `connnet predict` writes it.
-            folder /= "map"
-        self._report.rows.append(Row(truths.name, method, self._score(method, folder, truths)))
+    def add_results(self, method: str, source: Path, sets: Sequence[Truths | str]) -> None:
+        loaded = [self._load(each) if isinstance(each, str) else each for each in sets]
+        found = [find_results(source, truths, is_only_set=len(sets) == 1) for truths in loaded]
+        if not any(map(any, found)):
+            raise UserError(
+                f"{source} has no results for {', '.join(truths.name for truths in loaded)}: "
+                "maps in a folder of that name, or for instances a COCO file. --pool scores the "
+                "subfolders of --truth as one dataset"
+            )
+        for truths, results in zip(loaded, found, strict=True):
+            if any(results):
+                self._add_row(method, truths.name, self._score(method, results, truths))
+            else:
+                self._report.notes.append(f"{method} has no results on {self._shown(truths.name)}.")
 
     def add_run(self, method: str, run: Path) -> None:
         self._logs[method] = runs.read_curves(run)
@@ -103,24 +119,48 @@ class _Comparison:
             self._report.notes.append(f"{method} has not finished, so it has no scores.")
             return
         for dataset, scores in runs.read_scores(run).items():
-            rescored = self._score_saved_maps(
-                method, RunFolder(run).predictions(dataset) / "map", dataset
-            )
-            self._report.rows.append(Row(dataset, method, rescored | scores))
+            rescored = self._score_saved(method, RunFolder(run).predictions(dataset), dataset)
+            self._add_row(method, dataset, rescored | scores)
 
     def finish(self) -> Report:
-        self._report.charts = [*_threshold_charts(self._summaries), _learning_chart(self._logs)]
-        self._report.protocols = protocols_for(self._report.rows)
-        self._report.notes = list(dict.fromkeys(self._report.notes))
-        return self._report
+        report, size = self._report, self._options.gallery_size
+        results: list[tuple[str, Mapping[str, Scored]]] = [
+            *self._maps.items(),
+            *self._instances.items(),
+        ]
+        report.grid = make_grid(dict(results), self._options.figure)
+        for dataset, methods in results:
+            report.differences += differences.differences_from_first(dataset, methods)
+            for method, scored in methods.items() if size else ():
+                if isinstance(scored, ScoredMaps):
+                    sections = gallery.best_and_worst(scored, size)
+                elif isinstance(scored, ScoredInstances):
+                    sections = gallery.mistakes(scored, size)
+                report.galleries.append(gallery.Gallery(dataset, method, sections))
+        report.charts = [
+            *curves.threshold_charts(self._maps),
+            curves.instance_chart(self._instances),
+            curves.learning_chart(self._logs),
+        ]
+        report.protocols = protocols_for(report.rows)
+        report.protocols += [mistakes.PROTOCOL] * bool(self._instances and size)
+        report.protocols += [differences.PROTOCOL] * bool(report.differences)
+        report.notes = list(dict.fromkeys(report.notes))
+        return report
 
-    def _load(self, dataset: str) -> Truths:
-        if dataset not in self._datasets:
-            self._datasets[dataset] = dataset_truths(dataset, self._scratch)
-        return self._datasets[dataset]
+    def _shown(self, dataset: str) -> str:
+        return self._options.renamed.get(dataset, dataset)
 
-    def _score_saved_maps(self, method: str, folder: Path, dataset: str) -> dict[str, float]:
-        """A run that was copied here without its maps or datasets still has its own scores."""
+    def _add_row(self, method: str, dataset: str, scores: dict[str, float]) -> None:
+        row = Row(self._shown(dataset), method, scores)
+        if any(
+            (other.dataset, other.method) == (row.dataset, method) for other in self._report.rows
+        ):
+            raise UserError(f"{method} has two datasets that are called {row.dataset}")
+        self._report.rows.append(row)
+
+    def _score_saved(self, method: str, folder: Path, dataset: str) -> dict[str, float]:
+        """A run that was copied without its predictions or datasets still has its own scores."""
         if not folder.is_dir():
             self._report.notes.append(f"No curves or gallery for {method}: {folder} is missing.")
             return {}
@@ -130,46 +170,26 @@ class _Comparison:
             cause = str(error).splitlines()[0]
             self._report.notes.append(f"No curves or gallery on {dataset}: {cause}")
             return {}
-        return self._score(method, folder, truths)
+        return self._score(method, find_results(folder, truths, is_only_set=True), truths)
 
-    def _score(self, method: str, folder: Path, truths: Truths) -> dict[str, float]:
-        scoring = score_folder(folder, truths.masks, boundary=True, structure=self._structure)
-        files = list(tqdm(scoring, printable(method), unit=" maps", leave=False, disable=None))
-        summary = maps.summarize_maps(file.score for file in files)
-        self._summaries.setdefault(truths.name, {})[method] = summary
-        if summary.empty_truths:
-            self._report.notes.append(
-                f"{summary.empty_truths} of the {summary.images} images of {truths.name} have no "
-                "object, and count 0 in precision, recall and F."
+    def _score(self, method: str, results: Results, truths: Truths) -> dict[str, float]:
+        dataset, options = self._shown(truths.name), self._options
+        scores: dict[str, float] = {}
+        if results.maps:
+            scored = ScoredMaps(
+                results.maps, truths, printable(method), structure=options.structure
             )
-        if self._gallery_size:
-            self._report.galleries.append(make_gallery(method, truths, files, self._gallery_size))
-        extras = {key: statistics.fmean(f.extras[key] for f in files) for key in files[0].extras}
-        return summary.scores | extras
-
-
-def _threshold_charts(summaries: dict[str, dict[str, maps.MapSummary]]) -> list[Chart]:
-    thresholds = [level / (maps.LEVELS - 1) for level in range(maps.LEVELS)]
-    pr_panels, f_panels = [], []
-    for dataset, methods in summaries.items():
-        pr_lines, f_lines = [], []
-        for method, summary in methods.items():
-            pr_lines.append(Line(method, list(summary.recall_curve), list(summary.precision_curve)))
-            f_lines.append(Line(method, thresholds, list(summary.f_curve)))
-        pr_panels.append(Panel(dataset, "Recall", "Precision", pr_lines))
-        f_panels.append(Panel(dataset, "Threshold", "F", f_lines))
-    return [
-        Chart("pr_curves", "Precision against recall", pr_panels),
-        Chart("f_curves", "F against threshold", f_panels),
-    ]
-
-
-def _learning_chart(logs: dict[str, dict[str, runs.Curve]]) -> Chart:
-    panels = []
-    for key, title, unit in (
-        (runs.LOSS_KEY, "Training", "Loss"),
-        (runs.VALIDATION_KEY, "Validation", "Score (%)"),
-    ):
-        if lines := [Line.through(method, log[key]) for method, log in logs.items() if key in log]:
-            panels.append(Panel(title, "Iteration", unit, lines))
-    return Chart("learning_curves", "Learning curves", panels)
+            self._maps[dataset][method] = scored
+            scores |= scored.scores
+            if empty := scored.summary.empty_truths:
+                self._report.notes.append(
+                    f"{empty} of the {scored.summary.images} images of {dataset} have no object, "
+                    "and count 0 in precision, recall and F."
+                )
+        if results.instances:
+            found = ScoredInstances(
+                results.instances, truths, class_agnostic=options.class_agnostic
+            )
+            self._instances[dataset][method] = found
+            scores |= found.scores | found.breakdown
+        return scores

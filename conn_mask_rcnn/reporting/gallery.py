@@ -1,31 +1,25 @@
-"""A method's best and worst images, as small pictures for the page."""
+"""A method's telling images, as small pictures for the page."""
 
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.map_files import read_map
-from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.drawing.mistakes import error_picture
 from conn_mask_rcnn.drawing.sheets import fit_within
-from conn_mask_rcnn.metrics.folders import ScoredFile
-from conn_mask_rcnn.metrics.maps import resize_to_truth
-from conn_mask_rcnn.reporting.truths import Truths
+from conn_mask_rcnn.metrics.mistakes import MISTAKES
+from conn_mask_rcnn.reporting.scored import ScoredInstances, ScoredMaps
 
 _PICTURE_SIDE = 280
 
 
 @dataclass(frozen=True)
 class Example:
-    """`pictures` are WebP files by caption: the photo if known, truth, prediction and errors."""
+    """`pictures` are WebP files by caption."""
 
     name: str
-    f: float
-    mae: float
+    remark: str
     pictures: dict[str, bytes]
 
 
@@ -33,32 +27,44 @@ class Example:
 class Gallery:
     dataset: str
     method: str
-    best: list[Example]
-    worst: list[Example]
+    sections: dict[str, list[Example]]  # by their headings
 
 
-def make_gallery(method: str, truths: Truths, files: Sequence[ScoredFile], size: int) -> Gallery:
+def best_and_worst(scored: ScoredMaps, size: int) -> dict[str, list[Example]]:
     """Up to `size` images from each end of the ranking by F, none of them twice.
 
     Images with no object are left out, as their F is 0 even when the map is right.
     """
-    with_objects = [file for file in files if file.score.counts[1].any()]
-    ranked = sorted(with_objects, key=lambda file: (-file.score.f, file.score.mae))
+    scores = [file.score for file in scored.files]
+    with_objects = [index for index, score in enumerate(scores) if score.counts[1].any()]
+    ranked = sorted(with_objects, key=lambda index: (-scores[index].f, scores[index].mae))
     best = ranked[: min(size, (len(ranked) + 1) // 2)]
-    worst = ranked[len(best) :][::-1][:size]
-    examples = ([_illustrate(file, truths) for file in end] for end in (best, worst))
-    return Gallery(truths.name, method, *examples)
+
+    def illustrate(index: int) -> Example:
+        pictures = scored.pictures(index)
+        pictures["Errors"] = error_picture(pictures["Prediction"], pictures["Truth"] > 0)
+        remark = f"F {scores[index].f:.3f}, MAE {scores[index].mae:.3f}"
+        return _example(scored.names[index], remark, pictures)
+
+    ends = {"Best": best, "Worst": ranked[len(best) :][::-1][:size]}
+    return {heading: list(map(illustrate, end)) for heading, end in ends.items()}
 
 
-def _illustrate(file: ScoredFile, truths: Truths) -> Example:
-    truth = read_binary_mask(file.truth_path)
-    saliency = resize_to_truth(read_map(file.prediction_path, lambda: file.score.recall > 0), truth)
-    photo = truths.photos.get(file.truth_path)
-    pictures = {"Photo": _thumbnail(read_image(photo))} if photo else {}
-    pictures["Truth"] = _thumbnail(truth * np.uint8(255))
-    pictures["Prediction"] = _thumbnail(saliency)
-    pictures["Errors"] = _thumbnail(error_picture(saliency, truth))
-    return Example(file.name, file.score.f, file.score.mae, pictures)
+def mistakes(scored: ScoredInstances, size: int) -> dict[str, list[Example]]:
+    """For each kind of mistake, the images that show it with the fewest others."""
+    sections = {}
+    for kind in MISTAKES:
+        having = [index for index, counts in enumerate(scored.mistakes) if counts[kind]]
+        total = sum(counts[kind] for counts in scored.mistakes)
+        clearest = sorted(having, key=lambda index: sum(scored.mistakes[index].values()))[:size]
+        sections[f"{kind.capitalize()}: {total:,}, in {len(having):,} images"] = [
+            _example(scored.names[index], "", scored.pictures(index)) for index in clearest
+        ]
+    return sections
+
+
+def _example(name: str, remark: str, pictures: dict[str, np.ndarray]) -> Example:
+    return Example(name, remark, {caption: _thumbnail(each) for caption, each in pictures.items()})
 
 
 def _thumbnail(picture: np.ndarray) -> bytes:

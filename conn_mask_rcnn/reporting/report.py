@@ -9,9 +9,12 @@ import jinja2
 from conn_mask_rcnn.drawing.mistakes import FALSE_ALARM, FOUND, MISSED
 from conn_mask_rcnn.errors import printable
 from conn_mask_rcnn.ownership import OwnFiles
-from conn_mask_rcnn.reporting.charts import Chart, render_charts
+from conn_mask_rcnn.reporting.charts import Chart, render, render_charts
+from conn_mask_rcnn.reporting.differences import Difference, differences_csv
+from conn_mask_rcnn.reporting.figure import PictureGrid
 from conn_mask_rcnn.reporting.gallery import Gallery
-from conn_mask_rcnn.reporting.tables import Row, Table
+from conn_mask_rcnn.reporting.paper_table import PaperTable
+from conn_mask_rcnn.reporting.tables import Layout, Row, Table
 
 PAGE_FILE = "index.html"
 _PAGE_MARK = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -27,26 +30,41 @@ class Report:
     galleries: list[Gallery] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     protocols: list[str] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+    grid: PictureGrid | None = None
+    layout: Layout = field(default_factory=Layout)
+
+    @property
+    def table(self) -> Table:
+        return Table(self.rows, self.layout)
+
+    @property
+    def main_table(self) -> Table | PaperTable:
+        """The wide one, if there are several datasets."""
+        return PaperTable(self.table) if len({row.dataset for row in self.rows}) > 1 else self.table
 
     def to_text(self) -> str:
         """The table and the notes, for a terminal."""
-        table = [Table(self.rows).to_text()] if self.rows else []
+        table = [self.main_table.to_text()] if self.rows else []
         return "\n".join([*table, *map(printable, self.notes)])
 
 
 def write_report(report: Report, folder: Path) -> Path:
-    """Write the page, the table and the charts into `folder`, and return the page's path."""
+    """Write the page, the tables and the figures into `folder`, and return the page's path."""
     files: dict[str, str | bytes] = {}
-    table = Table(report.rows)
-    if table.rows:
-        files["table.md"] = table.to_markdown()
-        files["table.csv"] = table.to_csv()
-        files["table.tex"] = table.to_latex()
+    if report.rows:
+        files["table.md"] = report.main_table.to_markdown()
+        files["table.csv"] = report.table.to_csv()
+        files["table.tex"] = PaperTable(report.table).to_latex()
+    if report.differences:
+        files["differences.csv"] = differences_csv(report.differences)
     charts = [chart for chart in report.charts if chart.panels]
     rendered = render_charts(charts, ("svg", "pdf"))
-    files.update(rendered)
     drawings = {chart.title: rendered[f"{chart.name}.svg"] for chart in charts}
-    files[PAGE_FILE] = _render_page(report, table, drawings)
+    if report.grid:
+        rendered |= render("figure", report.grid.draw, ["pdf"])
+    files.update(rendered)
+    files[PAGE_FILE] = _render_page(report, drawings)
     own, page = OwnFiles(folder), folder / PAGE_FILE
     if not own.is_recorded and page.is_file() and _PAGE_MARK in page.read_bytes():
         own.adopt(files)  # releases up to 0.2 kept no record
@@ -54,7 +72,7 @@ def write_report(report: Report, folder: Path) -> Path:
     return folder / PAGE_FILE
 
 
-def _render_page(report: Report, table: Table, drawings: dict[str, bytes]) -> str:
+def _render_page(report: Report, drawings: dict[str, bytes]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -66,5 +84,9 @@ def _render_page(report: Report, table: Table, drawings: dict[str, bytes]) -> st
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     error_colours = {"found": FOUND, "wrongly marked": FALSE_ALARM, "missed": MISSED}
     return environment.get_template("page.html.jinja").render(
-        report=report, table=table, drawings=drawings, error_colours=error_colours
+        report=report,
+        table=report.table,
+        paper=PaperTable(report.table),
+        drawings=drawings,
+        error_colours=error_colours,
     )

@@ -1,20 +1,20 @@
-"""The comparison table: a row for each method on each dataset, a column for each score."""
+"""The long table: a row for each method on each dataset, a column for each score."""
 
 import csv
 import io
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tabulate import tabulate
 
-from conn_mask_rcnn.errors import printable
+from conn_mask_rcnn.errors import UserError, printable
 from conn_mask_rcnn.metrics.maps import LOWER_IS_BETTER
-from conn_mask_rcnn.reporting.text import csv_text, latex_text, markdown_text
+from conn_mask_rcnn.reporting.text import csv_text, markdown_text
 
 # In the columns' order. Any other score follows them, under its key.
-_TITLES = {
+TITLES = {
     "max_f": "max F",
     "max_f_per_image": "max F (per image)",
     "precision": "Precision",
@@ -30,8 +30,14 @@ _TITLES = {
     "ap": "AP",
     "ap50": "AP50",
     "ap70": "AP70",
+    "ap_small": "AP small",
+    "ap_medium": "AP medium",
+    "ap_large": "AP large",
+    "ap_1": "AP, 1 object",
+    "ap_2": "AP, 2 objects",
+    "ap_3_up": "AP, 3 or more",
 }
-_DECIMALS = 4
+MARKDOWN_MARKS = {1: "**{}**", 2: "*{}*"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,22 @@ class Row:
 
 class Cell(NamedTuple):
     text: str
-    is_best: bool
+    place: int = 0  # 1 for the best of its column, and 2 for the next best
+
+    def marked(self, marks: dict[int, str]) -> str:
+        return marks.get(self.place, "{}").format(self.text)
+
+
+MISSING = Cell("-")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`columns` are the keys of scores, or empty for the usual ones. `titles` rename some."""
+
+    columns: Sequence[str] = ()
+    decimals: int = 4
+    titles: Mapping[str, str] = field(default_factory=dict)
 
 
 def mean_row(dataset: str, method: str, runs: Sequence[dict[str, float]]) -> Row:
@@ -61,54 +82,60 @@ def mean_row(dataset: str, method: str, runs: Sequence[dict[str, float]]) -> Row
 
 
 class Table:
-    """Rows grouped by dataset, with the best of each group marked."""
+    """Rows grouped by dataset, with the best two of each group marked."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Row], layout: Layout | None = None) -> None:
+        self.layout = layout or Layout()
+        self.methods = list(dict.fromkeys(row.method for row in rows))
         datasets = list(dict.fromkeys(row.dataset for row in rows))
         self.rows = sorted(rows, key=lambda row: datasets.index(row.dataset))
         present = dict.fromkeys(key for row in rows for key in row.scores)
-        self.keys = [key for key in _TITLES | present if key in present]
-        self.header = ["Dataset", "Method", *(_TITLES.get(key, key) for key in self.keys)]
+        self._present = [key for key in TITLES | present if key in present]
+        if absent := [key for key in self.layout.columns if key not in present]:
+            raise UserError(f"--columns {absent[0]}: the scores are {', '.join(self._present)}")
+        self.keys = list(self.layout.columns or self._present)
+        self.header = ["Dataset", "Method", *map(self.title, self.keys)]
+
+    def title(self, key: str) -> str:
+        return self.layout.titles.get(key) or TITLES.get(key, key)
 
     def cells(self, row: Row) -> list[Cell]:
-        return [self._cell(row, key) for key in self.keys]
+        return [self.cell(row, key) for key in self.keys]
+
+    def cell(self, row: Row, key: str) -> Cell:
+        if key not in row.scores:
+            return MISSING
+        decimals, sign = self.layout.decimals, 1 if key in LOWER_IS_BETTER else -1
+        text = f"{row.scores[key]:.{decimals}f}"
+        if key in row.deviations:
+            text += f" ± {row.deviations[key]:.{decimals}f}"
+        # Those that look equal share a place, and the last of a column gets none.
+        rivals = [r.scores[key] for r in self.rows if r.dataset == row.dataset and key in r.scores]
+        ranking = sorted({sign * round(rival, decimals) for rival in rivals})
+        place = ranking.index(sign * round(row.scores[key], decimals)) + 1
+        return Cell(text, place if place < min(len(rivals), 3) else 0)
 
     def to_text(self) -> str:
-        return self._render("simple", printable, best="{}")
+        return self._render("simple", printable, {})
 
     def to_markdown(self) -> str:
-        return self._render("pipe", markdown_text, best="**{}**")
-
-    def to_latex(self) -> str:
-        return self._render("latex_raw", latex_text, best=r"\textbf{{{}}}")
+        return self._render("pipe", markdown_text, MARKDOWN_MARKS)
 
     def to_csv(self) -> str:
-        """Unrounded numbers under the scores' keys, and deviations under `<key>_std`."""
-        spread = [key for key in self.keys if any(key in row.deviations for row in self.rows)]
+        """Every score, unrounded and under its key, and deviations under `<key>_std`."""
+        spread = [key for key in self._present if any(key in row.deviations for row in self.rows)]
         content = io.StringIO()
         writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC)
-        header = ["dataset", "method", *self.keys, *(f"{key}_std" for key in spread)]
+        header = ["dataset", "method", *self._present, *(f"{key}_std" for key in spread)]
         writer.writerow(map(csv_text, header))
         for row in self.rows:
-            numbers = [*map(row.scores.get, self.keys), *map(row.deviations.get, spread)]
+            numbers = [*map(row.scores.get, self._present), *map(row.deviations.get, spread)]
             writer.writerow([csv_text(row.dataset), csv_text(row.method), *numbers])
         return content.getvalue()
 
-    def _cell(self, row: Row, key: str) -> Cell:
-        if key not in row.scores:
-            return Cell("-", is_best=False)
-        text = f"{row.scores[key]:.{_DECIMALS}f}"
-        if key in row.deviations:
-            text += f" ± {row.deviations[key]:.{_DECIMALS}f}"
-        rivals = [r.scores[key] for r in self.rows if r.dataset == row.dataset and key in r.scores]
-        best = min(rivals) if key in LOWER_IS_BETTER else max(rivals)
-        looks_equal = round(row.scores[key], _DECIMALS) == round(best, _DECIMALS)
-        return Cell(text, is_best=looks_equal and len(rivals) > 1)
-
-    def _render(self, style: str, escape: Callable[[str], str], best: str) -> str:
+    def _render(self, style: str, escape: Callable[[str], str], marks: dict[int, str]) -> str:
         body = [
-            [escape(row.dataset), escape(row.method)]
-            + [best.format(text) if is_best else text for text, is_best in self.cells(row)]
+            [escape(row.dataset), escape(row.method), *(c.marked(marks) for c in self.cells(row))]
             for row in self.rows
         ]
         header = [escape(title) for title in self.header]

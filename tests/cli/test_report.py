@@ -1,13 +1,17 @@
 import csv
+import json
+import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.data.scenes import write_scenes
-from tests.data.samples import save
+from conn_mask_rcnn.data.storage import datasets_under
+from tests.data.samples import save, save_json
 
 
 class Page(HTMLParser):
@@ -51,11 +55,10 @@ def test_the_page_stands_alone_and_shows_names_as_text(folder):
     assert all(link.startswith("data:image/") for link in page.links)
     charts = {f"{curve}_curves.{suffix}" for curve in ("pr", "f") for suffix in ("svg", "pdf")}
     written = {path.name for path in (folder / "out").glob("[!.]*")}
-    assert written == {"index.html", "table.md", "table.csv", "table.tex", *charts}
+    assert written == {"index.html", "table.md", "table.csv", "table.tex", "figure.pdf", *charts}
 
 
 def test_structure_scores_are_added_on_request(folder):
-    pytest.importorskip("py_sod_metrics")
     assert report("predicted", "--truth", "masks", "--structure", "--gallery", 0) == 0
     assert {"s_measure", "e_measure", "weighted_f"} < first_row(folder).keys()
     assert "details" not in Page(folder / "out/index.html").tags
@@ -84,6 +87,70 @@ def test_a_mistake_is_named_and_nothing_is_written(folder, capsys, arguments, ca
     assert report(*arguments) == 1
     assert cause in capsys.readouterr().err
     assert not (folder / "out").exists()
+
+
+@pytest.fixture
+def methods(folder):
+    """GT/ has two object sets and an instance set. `good` is right, and `poor` lacks a set."""
+    write_scenes(folder / "more", 12, size=48)
+    convert = ["convert", "instances", "more/images", "more/masks", "--name", "things"]
+    with datasets_under(folder / "sets"):
+        assert main(convert) == 0
+    for path in Path("more/masks").iterdir():
+        mask = read_binary_mask(path)
+        for name in ("GT/A-TE", "GT/B/masks", "maps/good/a_te", "maps/good/B/map"):
+            save(Path(name, path.name), mask)
+        save(Path("maps/poor/B", path.name), np.roll(mask, 5, axis=0))
+    shutil.copytree("more/images", "GT/B/images")
+    labels = json.loads(Path(shutil.copy("sets/things/all.json", "GT/C.json")).read_text())
+    results = [label | {"score": 0.9} for label in labels["annotations"]]
+    save_json(Path("maps/good/C.json"), results)
+    save_json(Path("maps/poor/C/instances.json"), results[::2])
+    return "maps/good", "maps/poor", "--truth", "GT"
+
+
+def rows_of(name):
+    return list(csv.DictReader(Path("out", name).read_text("utf-8").splitlines()))
+
+
+def test_methods_by_datasets_give_the_wide_table_intervals_and_the_figure(methods):
+    choices = "--columns", "mae", "ap", "--decimals", 2, "--rename", "B=Bee", "ap=mAP"
+    assert report(*methods, *choices, "--figure", "Bee/00003", "C/00001.png") == 0
+    head, _, good, poor = (
+        [c.strip() for c in line.split("|")[1:-1]]
+        for line in Path("out/table.md").read_text().splitlines()
+    )
+    assert head == ["Method", "A-TE MAE", "Bee MAE", "C mAP"]
+    assert good == ["good", "0.00", "**0.00**", "**1.00**"] and poor[:2] == ["poor", "-"]
+    gaps = {(r["dataset"], r["score"]): r for r in rows_of("differences.csv")}
+    for key, sign in ((("Bee", "mae"), 1), (("Bee", "max_f"), -1), (("C", "ap"), -1)):
+        low, gap, high = (float(gaps[key][end]) for end in ("low", "difference", "high"))
+        assert low < gap < high and sign * low > 0 and sign * high > 0
+    assert float(rows_of("table.csv")[-1]["ap_small"]) < 0.7
+    assert "Misses: " in Page(Path("out/index.html")).text
+    assert Path("out/figure.pdf").read_bytes().count(b"/Subtype /Image") >= 7
+    assert Path("out/instance_pr_curves.pdf").exists()
+
+
+def test_a_method_does_not_differ_from_its_copy_and_pooling_is_by_request(methods):
+    shutil.copytree("maps/poor", "maps/copy")
+    assert report("maps/poor", "maps/copy", "--truth", "GT", "--gallery", 0) == 0
+    assert {float(row[end]) for row in rows_of("differences.csv") for end in ("low", "high")} == {0}
+    assert report("maps/poor", "--truth", "maps/copy", "--pool") == 0
+    assert [row["dataset"] for row in rows_of("table.csv")] == ["maps/copy"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--columns", "iou"], "the scores are max_f"),
+        (["--figure", "00001"], "write A-TE/00001 or B/00001"),
+        (["--rename", "D=E"], "no dataset or score"),
+    ],
+)
+def test_a_choice_that_fits_nothing_is_named(methods, arguments, cause, capsys):
+    assert report(*methods, "--gallery", 0, *arguments) == 1
+    assert cause in capsys.readouterr().err and not Path("out").exists()
 
 
 def test_a_page_of_the_users_is_not_replaced(trained, tmp_path, capsys):

@@ -10,7 +10,7 @@ from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.data.scenes import write_scenes
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.reporting.comparison import compare, name_paths
+from conn_mask_rcnn.reporting.comparison import Options, compare, name_paths
 from conn_mask_rcnn.reporting.truths import folder_truths
 
 
@@ -44,7 +44,7 @@ def drawn_charts(report):
 
 def test_a_dataset_scores_as_the_folder_that_it_was_converted_from(scenes):
     (by_name,), (by_folder,) = (
-        compare({"mine": scenes / "maps"}, truths).rows
+        compare({"mine": scenes / "maps"}, [truths]).rows
         for truths in ("scenes_all", folder_truths(scenes / "masks"))
     )
     assert by_name.scores == by_folder.scores
@@ -56,22 +56,22 @@ def test_a_dataset_scores_as_the_folder_that_it_was_converted_from(scenes):
 )
 def test_the_gallery_shows_both_ends_and_no_image_twice(scenes, size, best, worst):
     truths = folder_truths(scenes / "masks", scenes / "images")
-    (gallery,) = compare({"mine": scenes / "maps"}, truths, gallery_size=size).galleries
-    assert [int(example.name) for example in gallery.best] == best
-    assert [int(example.name) for example in gallery.worst] == worst
-    assert list(gallery.best[0].pictures) == ["Photo", "Truth", "Prediction", "Errors"]
+    (gallery,) = compare({"mine": scenes / "maps"}, [truths], Options(gallery_size=size)).galleries
+    assert [int(example.name) for example in gallery.sections["Best"]] == best
+    assert [int(example.name) for example in gallery.sections["Worst"]] == worst
+    assert list(gallery.sections["Best"][0].pictures) == ["Photo", "Truth", "Prediction", "Errors"]
 
 
 def test_a_rightly_empty_map_is_not_shown_as_the_worst(scenes):
     for kind in ("masks", "maps"):
         Image.new("L", (8, 8)).save(scenes / kind / "sky.png")
-    report = compare({"mine": scenes / "maps"}, folder_truths(scenes / "masks"))
-    assert report.galleries[0].worst[0].name == "00004"
+    report = compare({"mine": scenes / "maps"}, [folder_truths(scenes / "masks")])
+    assert report.galleries[0].sections["Worst"][0].name == "00004"
     assert "1 of the 6 images" in report.notes[0]
 
 
 def test_a_run_keeps_its_own_scores_beside_a_folder_of_maps(scenes, run):
-    report = compare({"run": run, "maps": scenes / "maps"}, "scenes_all")
+    report = compare({"run": run, "maps": scenes / "maps"}, ["scenes_all"])
     ours, theirs = report.rows
     assert ours.scores == theirs.scores | {"max_f": 0.75, "ap": 0.5}
     assert drawn_charts(report) == ["pr_curves", "f_curves", "learning_curves"]
@@ -107,5 +107,5 @@ def test_photos_of_one_name_in_different_folders_are_all_scored(scenes):
             (scenes / kind / path.stem).mkdir()
             path.rename(scenes / kind / path.stem / "same.png")
     main(["convert", "binary", f"{scenes}/images", f"{scenes}/masks", "--name", "nested"])
-    (gallery,) = compare({"mine": scenes / "maps"}, "nested_all").galleries
-    assert [example.name for example in gallery.worst] == ["00004/same", "00003/same"]
+    (gallery,) = compare({"mine": scenes / "maps"}, ["nested_all"]).galleries
+    assert [example.name for example in gallery.sections["Worst"]] == ["00004/same", "00003/same"]

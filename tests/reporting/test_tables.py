@@ -3,7 +3,8 @@ import io
 
 import pytest
 
-from conn_mask_rcnn.reporting.tables import Row, Table, mean_row
+from conn_mask_rcnn.reporting.paper_table import PaperTable
+from conn_mask_rcnn.reporting.tables import Layout, Row, Table, mean_row
 
 ROWS = [
     Row("ecssd", "a", {"mae": 0.04, "max_f": 0.9}),
@@ -28,7 +29,18 @@ def test_rows_are_grouped_by_dataset_with_the_best_in_bold():
         ["ecssd", "b", "0.8000", "**0.0300**", "-"],
         ["duts", "a", "0.5000", "0.5000", "0.2500"],
     ]
-    assert Table(ROWS).to_latex().count(r"\textbf{") == 2
+
+
+def test_the_wide_table_marks_two_places_shares_ties_and_has_a_dash_for_a_lacking_set():
+    more = [Row("ecssd", "c", {"mae": 0.0404, "max_f": 0.85}), Row("duts", "c", {"mae": 0.2})]
+    table = PaperTable(Table(ROWS + more, Layout(["mae", "max_f"], 3, {"max_f": "F"})))
+    assert markdown_cells(table) == [
+        ["Method", "ecssd MAE", "ecssd F", "duts MAE", "duts F"],
+        ["a", "*0.040*", "**0.900**", "0.500", "0.500"],
+        ["b", "**0.030**", "0.800", "-", "-"],
+        ["c", "*0.040*", "*0.850*", "**0.200**", "-"],
+    ]
+    assert r"c & \underline{0.040} & \underline{0.850} & \textbf{0.200} & -- \\" in table.to_latex()
 
 
 def test_means_come_with_the_sample_deviation():
@@ -80,4 +92,4 @@ def test_names_stay_text_in_csv(name, shown):
     ],
 )
 def test_names_stay_text_in_latex(name, shown):
-    assert f" {shown} " in named(name).to_latex()
+    assert f"\n{shown} & " in PaperTable(named(name)).to_latex()

@@ -1,0 +1,134 @@
+"""One method's results on one dataset, image by image."""
+
+import statistics
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from tqdm import tqdm
+
+from conn_mask_rcnn.data.coco import id_order
+from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.data.map_files import read_map
+from conn_mask_rcnn.data.masks import read_binary_mask
+from conn_mask_rcnn.data.names import without_extension
+from conn_mask_rcnn.data.rle import Rle, decode_mask
+from conn_mask_rcnn.drawing.overlays import overlay
+from conn_mask_rcnn.metrics import maps
+from conn_mask_rcnn.metrics.folders import score_folder
+from conn_mask_rcnn.metrics.instances import match_instances, score_instances
+from conn_mask_rcnn.metrics.mistakes import count_mistakes
+from conn_mask_rcnn.metrics.results import join_results
+from conn_mask_rcnn.reporting.truths import Truths
+
+# Pictures and mistakes are of the detections that score at least this, as the zoo's are.
+SHOWN_SCORE = 0.3
+_OBJECT_COUNTS = {"ap_1": (1, 1), "ap_2": (2, 2), "ap_3_up": (3, np.inf)}
+_NO_PHOTO = 40  # the grey that masks are drawn on instead
+
+
+class Scored(Protocol):
+    scores: dict[str, float]
+    names: list[str]  # of the images, without extensions
+
+    def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """(B,) scores by key, where each image counts as often as the (B, N) weights say."""
+
+    def pictures(self, index: int) -> dict[str, np.ndarray]:
+        """An image's "Truth" and "Prediction", after its "Photo" if that is known."""
+
+
+class ScoredMaps:
+    def __init__(self, folder: Path, truths: Truths, label: str, *, structure: bool) -> None:
+        assert truths.masks
+        scoring = score_folder(folder, truths.masks, boundary=True, structure=structure)
+        self.files = list(tqdm(scoring, label, unit=" maps", leave=False, disable=None))
+        self.names = [file.name for file in self.files]
+        self.summary = maps.summarize_maps(file.score for file in self.files)
+        self._extras = {key: [f.extras[key] for f in self.files] for key in self.files[0].extras}
+        self.scores = self.summary.scores | {
+            k: statistics.fmean(v) for k, v in self._extras.items()
+        }
+        self._photos = truths.photos
+
+    def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        shares = weights / weights.sum(1, keepdims=True)
+        curves = np.array([maps.curves_of(file.score) for file in self.files], np.float32)
+        precision, recall, f = shares.astype(np.float32) @ curves.swapaxes(0, 1)
+        plain = {
+            key: [getattr(file.score, key) for file in self.files]
+            for key in ("precision", "recall", "f", "mae")
+        }
+        best = {"max_f": maps.f_measure(precision, recall).max(1), "max_f_per_image": f.max(1)}
+        return best | {key: shares @ values for key, values in (plain | self._extras).items()}
+
+    def pictures(self, index: int) -> dict[str, np.ndarray]:
+        file = self.files[index]
+        truth = read_binary_mask(file.truth_path)
+        levels = read_map(file.prediction_path, lambda: file.score.recall > 0)
+        photo = self._photos.get(file.truth_path)
+        shown = {"Truth": truth * np.uint8(255), "Prediction": maps.resize_to_truth(levels, truth)}
+        return {"Photo": read_image(photo)} | shown if photo else shown
+
+
+class ScoredInstances:
+    """`breakdown` has AP by the objects' size and by their number in the photo."""
+
+    def __init__(self, results: Path, truths: Truths, *, class_agnostic: bool) -> None:
+        assert truths.instances
+        joined = join_results(results, truths.instances, class_agnostic=class_agnostic)
+        self.scores = score_instances(joined.detections, joined.truths)
+        self._records = records = sorted(joined.truths, key=id_order)
+        self.names = [without_extension(record["file_name"]) for record in records]
+        self._photos = truths.photos
+        self._shown = defaultdict(list)
+        for detection in sorted(joined.detections, key=lambda detection: -detection["score"]):
+            if detection["score"] >= SHOWN_SCORE:
+                self._shown[detection["image_id"]].append(detection)
+        self.mistakes = [
+            count_mistakes(_masks(self._shown[r["image_id"]]), *(_true_masks(r, c) for c in (0, 1)))
+            for r in records
+        ]
+        by_size = match_instances(joined.detections, records, by_size=True)
+        self._matches, everything = by_size.pop("all"), np.ones(len(records))
+        self.precisions = self._matches.precisions(everything)
+        counts = np.array([len(_true_masks(record, 0)) for record in records])
+        parts = {f"ap_{size}": matches.precisions(everything) for size, matches in by_size.items()}
+        for key, (least, most) in _OBJECT_COUNTS.items():
+            parts[key] = self._matches.precisions((least <= counts) & (counts <= most))
+        self.breakdown = {
+            key: float(part.mean()) for key, part in parts.items() if part is not None
+        }
+
+    def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        curves = map(self._matches.precisions, weights)
+        by_iou = np.array([np.zeros(10) if each is None else each.mean(1) for each in curves])
+        return {"ap": by_iou.mean(1), "ap50": by_iou[:, 0], "ap70": by_iou[:, 4]}
+
+    def pictures(self, index: int) -> dict[str, np.ndarray]:
+        record = self._records[index]
+        path, shape = self._photos.get(record["file_name"]), (record["height"], record["width"], 3)
+        photo = read_image(path) if path else None
+        ground = (
+            photo
+            if photo is not None and photo.shape == shape
+            else np.full(shape, _NO_PHOTO, np.uint8)
+        )
+        masks = {
+            "Truth": _true_masks(record, 0),
+            "Prediction": _masks(self._shown[record["image_id"]]),
+        }
+        shown = {
+            name: overlay(ground, np.array(list(map(decode_mask, rles))))
+            for name, rles in masks.items()
+        }
+        return shown if photo is None else {"Photo": photo} | shown
+
+
+def _masks(annotations: list[dict[str, Any]]) -> list[Rle]:
+    return [annotation["segmentation"] for annotation in annotations]
+
+
+def _true_masks(record: dict[str, Any], iscrowd: int) -> list[Rle]:
+    return _masks([a for a in record["annotations"] if a.get("iscrowd", 0) == iscrowd])
