@@ -10,6 +10,7 @@ _INSTALL_HINTS = {
     "detectron2": "this needs Detectron2: run `make env` in a clone and use .conda/bin/connnet, "
     "or `conda install -c conda-forge detectron2`",
     **dict.fromkeys(_OF_TORCH, _EXTRA.format("PyTorch", "torch")),
+    "scipy": "reading a MATLAB list needs SciPy: run `pip install scipy`",
     "av": _EXTRA.format("PyAV", "video"),
     "transformers": _EXTRA.format("SAM", "sam"),
     "skimage": _EXTRA.format("scikit-image", "demo"),

@@ -4,11 +4,10 @@ import io
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
-import pillow_avif  # noqa: F401 (it registers AVIF, which some builds of Pillow lack)
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
@@ -32,6 +31,8 @@ _TRANSPOSITIONS = {
     8: Image.Transpose.ROTATE_90,
 }
 
+with suppress(ModuleNotFoundError):  # Pillow's wheels read AVIF, and conda's build needs this
+    import pillow_avif  # noqa: F401
 register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 # Pillow has these limits only for the whole process. One that the program has set stays.
 if Image.MAX_IMAGE_PIXELS == _PILLOWS_OWN_LIMIT:

@@ -20,7 +20,7 @@ from tests.data.samples import save
 
 # As in a plain install.
 WITHOUT_TORCH = """import sys
-sys.modules.update(dict.fromkeys(["torch", "timm", "onnx", "onnxscript", "detectron2", "av"]))
+sys.modules.update(dict.fromkeys("torch timm onnx onnxscript detectron2 av scipy psutil".split()))
 from conn_mask_rcnn.cli import main
 for line in sys.argv[1:]:
     print("status", main(line.split()))"""
