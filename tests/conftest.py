@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.data.scenes import write_scenes
+from conn_mask_rcnn.registries import config_adders
 
 # Tiny models gain nothing from threads, and xdist's workers would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
@@ -30,6 +31,13 @@ def private_cache(shared_folder):
         patch.setenv("HF_HOME", HF_HOME)
         patch.setenv("XDG_CACHE_HOME", str(shared_folder / "cache"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def without_imported_keys():
+    """The keys that `--import` adds would otherwise reach the configs of later tests."""
+    yield
+    config_adders.clear()
 
 
 @pytest.fixture(scope="session")

@@ -64,9 +64,9 @@ def times(work: Workload) -> Iterator[Row]:
         photo = scene(0, height // (8 if work.quick else 1), exact=True)[0]
         found = predictor(photo)
 
-        def matte(photo: np.ndarray = photo, known: Matte = found.subject.matte) -> None:
+        def matte(photo: np.ndarray = photo, known: Matte = found.subject.matte) -> np.ndarray:
             levels = build_pyramid(Photo(photo))
-            Matte(levels, known.saliency, None, known.mask_threshold, known.threads).opacity()
+            return Matte(levels, known.saliency, None, known.mask_threshold, known.threads).opacity
 
         [ours] = race({"alpha": matte}, "cpu", work.rounds)
         [peer] = race(

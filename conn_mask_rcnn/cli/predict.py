@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--refine-edges",
         action=argparse.BooleanOptionalAction,
-        help="in photos of over 1 MP, let masks follow the matte (default: as the model says)",
+        help="in photos of over 0.5 MP, let masks follow the matte (default: as the model says)",
     )
     add("--tta", action="store_true", help="average over a flip, and scales where the model can")
     add("--eager", action="store_true", help="run plain float32 PyTorch")

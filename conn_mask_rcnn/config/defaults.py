@@ -140,7 +140,7 @@ DEFAULTS: dict[str, Any] = {
         "SELECT_BY": "",
         # Keep each test set's maps and instances in OUTPUT_DIR/inference, for `connnet report`.
         "SAVE_PREDICTIONS": True,
-        # In a photo of over 1 MP, outlines follow its matte. False resizes plainly.
+        # In a photo of over 0.5 MP, outlines follow its matte. False resizes plainly.
         "REFINE_EDGES": True,
         # ConnNet's test-time augmentation, switched on by Detectron2's TEST.AUG.ENABLED.
         "AUG": {"SCALES": (0.5, 0.75, 1.0, 1.25, 1.5)},

@@ -13,6 +13,8 @@ from conn_mask_rcnn.matting.pyramid import largest_within
 
 # Masks are worked out at up to this many pixels, and interpolated beyond.
 WORKING_PIXELS = 4_200_000
+# In a photo of up to this many pixels, a network's own outline is exact enough.
+_PLAIN_PIXELS = 500_000
 
 
 class Maps(NamedTuple):
@@ -28,7 +30,7 @@ class Maps(NamedTuple):
 class Settings(NamedTuple):
     mask_threshold: float
     score_threshold: float
-    refine_edges: bool  # in a photo of more than one level, outlines follow the matte
+    refine_edges: bool  # in a large photo, outlines follow the matte
     threads: int
 
 
@@ -63,8 +65,8 @@ def assemble(
         owners = cv2.LUT(maps.owners, kept_labels)
     # Copies free a GPU's staging memory.
     matte = Matte(levels, maps.saliency.copy(), owners, threshold, settings.threads)
-    is_refined = settings.refine_edges and len(levels) > 1
-    saliency = matte.refined_saliency(WORKING_PIXELS) if is_refined else matte.saliency
+    is_refined = settings.refine_edges and photo.pixels.size // 3 > _PLAIN_PIXELS
+    saliency = matte.refined_saliency() if is_refined else matte.saliency
     saliency = saliency if saliency.shape[::-1] == size else cv2.resize(saliency, size)
     if alpha is not None:
         saliency[alpha == 0] = 0
@@ -72,7 +74,7 @@ def assemble(
         return Prediction(saliency, saliency > threshold, subject=Subject(photo, matte))
 
     if is_refined:
-        owners, inside = matte.territories, cv2.resize(matte.opacity(WORKING_PIXELS), size) > 127
+        owners, inside = matte.territories, cv2.resize(matte.coarse_opacity, size) > 127
         alpha = inside if alpha is None else np.logical_and(inside, alpha)
     masks = np.empty((len(wanted), size[1], size[0]), bool)
     boxes = np.empty((len(wanted), 4), np.float32)

@@ -70,7 +70,7 @@ class Predictor:
             eager: run plain float32 PyTorch, which is the reference and slower.
             config_file: for a .pth file of Detectron2's trainer, if no config.yaml is beside it.
             threads: None follows OMP_NUM_THREADS, the process's cores and a container's quota.
-            refine_edges: in a photo of over 1 MP, masks follow the matte. None asks the model.
+            refine_edges: in a photo of over 0.5 MP, masks follow the matte. None asks the model.
         """
         if threads is not None and threads < 1:
             raise UserError(f"threads is {threads}: it must be at least 1")

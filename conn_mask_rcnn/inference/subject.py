@@ -33,7 +33,7 @@ class Subject:
 
     def opacity(self, instance: int | None = None) -> np.ndarray:
         """A new uint8 (H, W) array, at the photo's size."""
-        opacity = self.matte.opacity()
+        opacity = self.matte.opacity
         if instance is not None:
             label = self._label_of(instance)
             own = (self.matte.territories == label) * np.uint8(255)

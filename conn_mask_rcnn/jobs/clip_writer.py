@@ -35,12 +35,14 @@ class _Format(NamedTuple):
 
 _H264 = _Codec("libx264", "yuv420p", {"crf": "17", "preset": "veryfast"})
 _VP9 = {"crf": "20", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"}
+# A fixed quantiser of 6, in units of 118, is far faster than a search for the bit rate.
+_PRORES = {"profile": "4444", "flags": "+qscale", "global_quality": str(6 * 118)}
 _FORMATS = {
     ".mp4": _Format("mp4", _H264, None, ("aac", "mp3")),
     ".mov": _Format(
         "mov",
         _H264,
-        _Codec("prores_ks", "yuva444p10le", {"profile": "4444", "qscale": "6"}),
+        _Codec("prores_ks", "yuva444p10le", _PRORES),
         ("aac", "alac", "pcm_s16le", "pcm_s24le"),
     ),
     ".webm": _Format(
@@ -134,11 +136,11 @@ class ClipWriter:
         assert codec is not None
         original = self._source.streams.video[0]
         video: Any = self._output.add_stream(codec.name, frame_rate(self._source), codec.options)
-        video.width, video.height = width, height
+        context = video.codec_context
+        context.width, context.height = width, height
         # H.264 can halve the colours' resolution only in a picture of even sides.
         is_odd = codec is _H264 and (width % 2 or height % 2)
-        video.pix_fmt = "yuv444p" if is_odd else codec.pixel_format
-        context = video.codec_context
+        context.pix_fmt = "yuv444p" if is_odd else codec.pixel_format
         video.time_base = context.time_base = original.time_base
         context.thread_count = self._threads
         if not context.format.is_rgb:
@@ -154,7 +156,7 @@ class ClipWriter:
         if self._can_copy(sound):
             return self._output.add_stream_from_template(sound)
         encoder = _SOUND_ENCODERS.get(self._kind.sound[0], self._kind.sound[0])
-        layout = "mono" if sound.channels == 1 else "stereo"
+        layout = "mono" if sound.codec_context.channels == 1 else "stereo"
         return self._output.add_stream(encoder, _SOUND_RATE, layout=layout)
 
     def _can_copy(self, sound: Any) -> bool:

@@ -1,12 +1,11 @@
 """The matte of one photo, worked out from coarse to fine as far as it is asked for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.matting.pyramid import MATTE_PIXELS, largest_within
 from conn_mask_rcnn.matting.steps import coarse_step, fine_step, near_outline
 
 # Within this many pixels of the outline, the map's doubt is a hint of hair. Further off, it would
@@ -30,11 +29,19 @@ class Matte:
     owners: np.ndarray | None
     mask_threshold: float
     threads: int
-    _opacities: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def opacity(self, max_pixels: int = MATTE_PIXELS) -> np.ndarray:
-        """uint8, at the largest level of no more than `max_pixels`."""
-        return self._opacity_at(largest_within(self.levels, max_pixels))
+    @cached_property
+    def opacity(self) -> np.ndarray:
+        """uint8 at the largest level."""
+        opacity = self.coarse_opacity
+        for image in self.levels[1:]:
+            opacity = fine_step(image, opacity, self.threads)
+        return opacity
+
+    @cached_property
+    def coarse_opacity(self) -> np.ndarray:
+        """uint8 at the smallest level. Enlarged, it is exact enough for a mask."""
+        return coarse_step(self.levels[0], self.prior, self.threads)
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -61,12 +68,10 @@ class Matte:
         )[1]
         return owners[owners > 0][nearest - 1]
 
-    def refined_saliency(self, max_pixels: int) -> np.ndarray:
-        """The map with the matte's outline, as float32 of the size that `opacity` has."""
-        opacity = self.opacity(max_pixels)
-        unexplained = cv2.resize(self.saliency, self._base_size) - self.prior / np.float32(255)
-        unexplained = cv2.resize(unexplained, opacity.shape[::-1])
-        refined = cv2.addWeighted(opacity, 1 / 255, unexplained, 1, 0, dtype=cv2.CV_32F)
+    def refined_saliency(self) -> np.ndarray:
+        """float32 at the smallest level: the map, with the matte's outline."""
+        change = cv2.subtract(self.coarse_opacity, self.prior, dtype=cv2.CV_32F)
+        refined = cv2.scaleAdd(change, 1 / 255, cv2.resize(self.saliency, self._base_size))
         return refined.clip(0, 1, out=refined)
 
     @property
@@ -77,13 +82,3 @@ class Matte:
     def _base_owners(self) -> np.ndarray:
         assert self.owners is not None
         return cv2.resize(self.owners, self._base_size, interpolation=cv2.INTER_NEAREST_EXACT)
-
-    def _opacity_at(self, level: int) -> np.ndarray:
-        if level not in self._opacities:
-            image = self.levels[level]
-            if level:
-                opacity = fine_step(image, self._opacity_at(level - 1), self.threads)
-            else:
-                opacity = coarse_step(image, self.prior, self.threads)
-            self._opacities[level] = opacity
-        return self._opacities[level]

@@ -128,7 +128,9 @@ class _Comparison:
             *self._maps.items(),
             *self._instances.items(),
         ]
-        report.grid = make_grid(dict(results), self._options.figure)
+        chosen = (image.partition("/") for image in self._options.figure)
+        rows = [self._shown(first) + slash + rest for first, slash, rest in chosen]
+        report.grid = make_grid(dict(results), rows)
         for dataset, methods in results:
             report.differences += differences.differences_from_first(dataset, methods)
             for method, scored in methods.items() if size else ():

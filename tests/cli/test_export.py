@@ -1,6 +1,8 @@
+import cv2
 import numpy as np
 import onnxruntime
 import pytest
+from skimage import data
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.cli import main
@@ -45,3 +47,15 @@ def test_a_file_of_the_users_is_not_replaced(tmp_path):
     (tmp_path / "theirs.onnx").write_text("mine")
     assert main(["export", "--output", str(tmp_path / "theirs.onnx")]) == 1
     assert (tmp_path / "theirs.onnx").read_text() == "mine"
+
+
+def test_an_int8_file_with_a_matte_gives_the_predictors_alpha(tmp_path):
+    path, photo = tmp_path / "model.onnx", data.astronaut()
+    assert main(["export", "--model", "objects-fast", "-o", str(path), "--int8", "--matte"]) == 0
+    session = onnxruntime.InferenceSession(path)
+    assert [output.name for output in session.get_outputs()] == ["alpha", "saliency", "mask"]
+    predictor = Predictor("objects-fast", device="cpu")
+    for image in (photo, cv2.resize(photo, (1101, 1203))):
+        alpha = session.run(["alpha"], {"image": image})[0]
+        assert np.abs(alpha - predictor(image).alpha).mean() < 0.02
+        assert ((alpha > 0.05) & (alpha < 0.95)).any()

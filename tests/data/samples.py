@@ -115,7 +115,8 @@ def save_clip(path, frames, rate=25, *, rotation=0, sound=False, ticks=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as clip:
         video = clip.add_stream("libx264", rate, {"crf": "8"})
-        video.height, video.width, video.pix_fmt = *frames[0].shape[:2], "yuv444p"
+        context = video.codec_context
+        context.height, context.width, context.pix_fmt = *frames[0].shape[:2], "yuv444p"
         if rotation:
             video.set_display_rotation(rotation)
         audio = clip.add_stream("aac", 44_100, layout="mono") if sound else None

@@ -37,7 +37,7 @@ def matte_of(photo, saliency, owners=None):
 @pytest.mark.parametrize("side", [600, 1501])
 def test_fur_that_the_map_lacks_is_found_and_the_rest_is_wholly_in_or_out(side):
     photo, alpha, rough = furry_disc(side)
-    found = matte_of(photo, rough).opacity() / 255
+    found = matte_of(photo, rough).opacity / 255
     assert edge_error(found, alpha) < edge_error(cv2.resize(rough, (side, side)), alpha) / 1.6
     radius = np.hypot(*(np.indices(alpha.shape) - side // 2)) / side
     assert (found[radius < 0.235] == 1).all() and not found[radius > 0.285].any()
@@ -47,13 +47,13 @@ def test_the_work_follows_the_outline_and_not_the_area(monkeypatch):
     photo, _, rough = furry_disc(2400)
     seen, run = [], steps._run
     monkeypatch.setattr(steps, "_run", lambda *a: seen.append(a[1].size // 4) or run(*a))
-    matte_of(photo, rough).opacity()
+    assert matte_of(photo, rough).opacity.any()
     assert 0 < sum(seen) < 2400**2 / 2
 
 
 @pytest.mark.parametrize("doubt", [0.35, 0.65])
 def test_an_area_that_the_map_is_unsure_of_leaves_no_ghost(doubt):
-    opacity = matte_of(np.full((80, 90, 3), 99, np.uint8), np.full((80, 90), doubt, "f4")).opacity()
+    opacity = matte_of(np.full((80, 90, 3), 99, np.uint8), np.full((80, 90), doubt, "f4")).opacity
     assert (opacity == 255 * (doubt > 0.5)).all()
 
 
@@ -65,7 +65,8 @@ def test_a_photo_of_any_shape_gets_a_matte_of_that_shape(height, width, has_inst
     owners = (saliency > 0.5).view(np.uint8) if has_instances else None
     smaller = cv2.resize(photo, ((width + 1) // 2, (height + 1) // 2))
     matte = Matte([smaller, photo], saliency, owners, 0.5, threads=1)
-    assert matte.opacity().shape == matte.refined_saliency(10**6).shape == (height, width)
+    assert matte.opacity.shape == (height, width)
+    assert matte.refined_saliency().shape == matte.levels[0].shape[:2]
 
 
 @pytest.mark.parametrize("name", ["coarse", "fine"])
