@@ -38,6 +38,23 @@ def check_replaceable(path: Path, option: str, *marks: bytes) -> None:
             raise not_ours(path, option)
 
 
+def seal(path: Path) -> None:
+    """Mark a single output file as unedited. Editors keep its metadata, but not its time."""
+    status = path.stat()
+    os.utime(path, ns=(status.st_atime_ns, _sealed_time(status)))
+
+
+def is_sealed(path: Path) -> bool:
+    """Never on a file system with coarse times, where the file then counts as the user's."""
+    status = path.stat()
+    return status.st_mtime_ns == _sealed_time(status)
+
+
+def _sealed_time(status: os.stat_result) -> int:
+    """Its time, with the digits below a millisecond taken from its size. NTFS counts in 100 ns."""
+    return status.st_mtime_ns // 10**6 * 10**6 + 100 * (1 + status.st_size % 9999)
+
+
 class OwnFiles:
     """The names in a folder that commands have written, which a hidden file there lists.
 

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--format",
         choices=("png", "webp", "jpg", "mp4", "mov", "webm", "mkv"),
-        help="of cut-outs and overlays, and of videos, in a folder or a pipe",
+        help="of cut-outs and overlays in a folder or a pipe, and of videos in a folder",
     )
     add("--recursive", "-r", action="store_true", help="look in subfolders too")
     add(

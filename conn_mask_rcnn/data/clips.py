@@ -16,6 +16,8 @@ from conn_mask_rcnn.errors import UserError
 
 _UNSPECIFIED_COLORSPACE = 2
 _HD_HEIGHT = 720
+# A whole clip's last packet may end this long, and two frames, before its stated length.
+_SLACK_SECONDS = 0.2
 
 
 class Frame(NamedTuple):
@@ -49,8 +51,8 @@ def read_frames(path: Path) -> Iterator[Frame]:
         stream, period = clip.streams.video[0], 1 / frame_rate(clip)
         size: tuple[int, int] | None = None
         end = Fraction(0)
-        for frame in clip.decode(stream):
-            size = size or (round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height)
+        for frame in _decode_whole(clip, path):
+            size = size or (_shown_width(frame.width, stream.sample_aspect_ratio), frame.height)
             check_size(path, *size)
             is_hd = frame.colorspace == _UNSPECIFIED_COLORSPACE and frame.height >= _HD_HEIGHT
             rgb = frame.reformat(*size, "rgb24", Colorspace.ITU709 if is_hd else None, threads=1)
@@ -61,6 +63,25 @@ def read_frames(path: Path) -> Iterator[Frame]:
             yield Frame(pixels, time, duration)
         if size is None:
             raise UserError(f"{path}: it holds no frame that can be read")
+
+
+def _decode_whole(clip: InputContainer, path: Path) -> Iterator[av.VideoFrame]:
+    """The first video's frames. FFmpeg takes a Matroska or AVI file that breaks off as finished."""
+    video, reached = clip.streams.video[0], 0.0
+    for packet in clip.demux():
+        if (time := packet.dts if packet.pts is None else packet.pts) is not None:
+            reached = max(reached, float((time + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == video.index:
+            yield from video.decode(packet)
+    stated = (clip.duration or 0) / av.time_base
+    is_short = stated - reached > _SLACK_SECONDS + 2 / frame_rate(clip)
+    if is_short and clip.format.name.startswith(("matroska", "avi")):
+        raise UserError(f"{path}: it is cut short, at {reached:.1f} of {stated:.1f} seconds")
+
+
+def _shown_width(width: int, aspect: Fraction | None) -> int:
+    """An even one where it changes, which H.264 needs to play everywhere."""
+    return width if not aspect or aspect == 1 else 2 * round(width * aspect / 2)
 
 
 @contextmanager

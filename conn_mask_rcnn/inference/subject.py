@@ -72,14 +72,17 @@ class Subject:
 
 
 def read_background(background: Background) -> Backdrop:
-    """Text is BLUR, a colour as CSS writes it, or else the name of a picture."""
+    """Text is BLUR, a colour as Pillow reads it, or else the name of a picture."""
     if isinstance(background, str):
         if background == BLUR:
             return BLUR
         with suppress(ValueError):
             background = ImageColor.getrgb(background)
         if isinstance(background, str) and not Path(background).exists():
-            raise UserError(f"the background {background!r} is no colour, no file, and not 'blur'")
+            raise UserError(
+                f"the background {background!r} is no colour such as white or '#00b140', no file, "
+                "and not 'blur'. For a transparent one, leave it out"
+            )
     if is_one_image(background) and getattr(background, "ndim", 3) != 1:
         return read_image(background)  # type: ignore[arg-type]
     colour = np.asarray(background)

@@ -18,7 +18,7 @@ from conn_mask_rcnn.jobs.clip_writer import read_comment, write_clip
 from conn_mask_rcnn.jobs.inputs import Input
 from conn_mask_rcnn.jobs.pictures import Style, describe, draw, is_empty
 from conn_mask_rcnn.jobs.summary import Summary
-from conn_mask_rcnn.ownership import PRODUCER, digest_of, not_ours
+from conn_mask_rcnn.ownership import PRODUCER, digest_of, is_sealed, not_ours, seal
 
 # A video, and the file of each kind of its results.
 Order = tuple[Path, Mapping[str, Path]]
@@ -69,17 +69,25 @@ class ClipJob:
                 stored = read_comment(path)
                 if path.samefile(source):
                     raise UserError(f"{source} is an input, and lies where its result would go")
-                if not (stored.startswith(PRODUCER) or (self.is_named and self.overwrite)):
-                    raise not_ours(path, "--output")
-                if not (stored.startswith(origin) or self.is_named or self.overwrite):
-                    raise UserError(
-                        f"{path} is the result of another video than {source}. "
-                        "Choose another --output, or add --overwrite"
-                    )
                 if stored == comment and not self.overwrite:
                     continue
+                self._check_replaceable(path, stored, source, origin)
             comments[kind] = comment
         return comments
+
+    def _check_replaceable(self, path: Path, stored: str, source: Path, origin: str) -> None:
+        is_result = stored.startswith(PRODUCER)
+        if not (is_result or self.is_named):
+            raise not_ours(path, "--output")
+        if self.overwrite:
+            return
+        if not (is_result and is_sealed(path)):
+            raise UserError(f"{not_ours(path, '--output')}, or add --overwrite")
+        if not (stored.startswith(origin) or self.is_named):
+            raise UserError(
+                f"{path} is the result of another video than {source}. "
+                "Choose another --output, or add --overwrite"
+            )
 
     def _write(self, source: Path, targets: Mapping[str, Path], comments: dict[str, str]) -> bool:
         """Returns whether anything was found."""
@@ -103,4 +111,6 @@ class ClipJob:
                 for kind, writer in writers.items():
                     style = self.style.for_format(targets[kind].suffix)
                     writer.add(draw(kind, found, style), *timing)
+        for kind in comments:
+            seal(targets[kind])
         return has_found

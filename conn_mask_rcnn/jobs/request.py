@@ -50,7 +50,9 @@ class Request:
         source, is_clip = self._only_input()
         suffix = self.output.suffix.lower() or self.suffix or ".png"
         allowed = _CLIP_SUFFIXES if is_clip else _PHOTO_SUFFIXES
-        if suffix not in allowed or (is_clip and self.output == PIPE):
+        if PIPE in (source, self.output) and (is_clip or suffix in _CLIP_SUFFIXES):
+            raise UserError("a video cannot be piped: give it and --output as files")
+        if suffix not in allowed:
             raise UserError(f"{source} can be written to a file that ends in {', '.join(allowed)}")
         if self.suffix and self.suffix != suffix.replace("jpeg", "jpg"):
             raise UserError(f"--format {self.suffix[1:]} does not fit {self.output}")

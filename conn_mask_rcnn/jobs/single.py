@@ -8,12 +8,13 @@ from PIL import ExifTags
 
 from conn_mask_rcnn.data.decoding import open_image
 from conn_mask_rcnn.data.encoding import encode_picture, write_picture
+from conn_mask_rcnn.data.images import ImageSource
 from conn_mask_rcnn.data.listing import naming
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Predictor
 from conn_mask_rcnn.jobs.pictures import PHOTO_KINDS, Style, draw, is_empty
 from conn_mask_rcnn.jobs.summary import Summary
-from conn_mask_rcnn.ownership import PRODUCER, not_ours
+from conn_mask_rcnn.ownership import PRODUCER, is_sealed, not_ours, seal
 
 PIPE = Path("-")
 
@@ -31,7 +32,7 @@ def check_target(source: Path, target: Path, *, overwrite: bool) -> None:
 def predict_one(
     predictor: Predictor, source: Path, target: Path, kind: str, style: Style, suffix: str
 ) -> Summary:
-    [[found]] = predictor.working_batches([sys.stdin.buffer if source == PIPE else source])
+    [[found]] = predictor.working_batches([_readable_twice(source)])
     if isinstance(found, UserError):
         raise found
     photo = found.subject.photo
@@ -42,11 +43,19 @@ def predict_one(
         sys.stdout.buffer.flush()
     else:
         write_picture(target, picture, profile, PRODUCER)
+        seal(target)
     notes = naming("only the first page or frame was read of", [source] * photo.has_more_frames)
     return Summary("photos", 1, empty=int(is_empty(found)), notes=notes)
 
 
+def _readable_twice(source: Path) -> ImageSource:
+    """A photo's header is read before the rest, which a pipe such as `<(curl ...)` cannot do."""
+    if source == PIPE:
+        return sys.stdin.buffer
+    return source.read_bytes() if source.is_fifo() else source
+
+
 def _is_result(path: Path) -> bool:
     with suppress(UserError), open_image(path) as image:
-        return image.getexif().get(ExifTags.Base.Software) == PRODUCER
+        return image.getexif().get(ExifTags.Base.Software) == PRODUCER and is_sealed(path)
     return False

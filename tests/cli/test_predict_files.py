@@ -1,6 +1,7 @@
 """`connnet predict` to one file or a pipe, in other formats, and in several processes."""
 
 import io
+import os
 import shutil
 import subprocess
 import sys
@@ -58,7 +59,7 @@ def test_one_file_never_replaces_its_input_nor_unasked_a_file_of_the_users(predi
         (["in/a.png"], "cut.gif", "ends in .png"),
         (["in/a.png", "--format", "jpg"], "cut.png", "does not fit"),
         (["in", "--format", "mov"], "out", "fits none"),
-        (["in", "--background", "beach.jpg"], "out", "no colour, no file"),
+        (["in", "--background", "beach.jpg"], "out", "is no colour"),
         (["in", "--save", "instance-cutouts"], "out", "--model instances"),
         (["-"], "out", "has no name"),
     ],
@@ -159,3 +160,23 @@ def test_torchrun_shares_a_job_resumes_it_and_writes_the_same_files(predict, tra
             [e | {"score": 0} for e in listed(f"{f}/{name}")] for f in ("shared", "out")
         )
         assert theirs == ours
+
+
+def test_a_result_that_was_edited_with_its_exif_kept_is_the_users(predict):
+    add_photos("given.png")
+    assert predict("given.png", output="cut.png") == predict("given.png", output="cut.png") == 0
+    with Image.open("cut.png") as result:
+        result.rotate(180).save("cut.png", exif=result.getexif())
+    edited = Path("cut.png").read_bytes()
+    assert predict("given.png", output="cut.png") == 1 and Path("cut.png").read_bytes() == edited
+
+
+def test_a_pipe_can_be_named_by_its_path(predict):
+    add_photos("given.png")
+    reader, writer = os.pipe()
+    with os.fdopen(reader, "rb"):
+        with os.fdopen(writer, "wb") as pipe:
+            pipe.write(Path("given.png").read_bytes())
+        assert predict(f"/dev/fd/{reader}", output="piped.png") == 0
+    assert predict("given.png", output="named.png") == 0
+    assert Path("piped.png").read_bytes() == Path("named.png").read_bytes()

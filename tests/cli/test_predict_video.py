@@ -105,3 +105,23 @@ def test_a_folders_videos_are_named_as_left_out(predict, frames, capsys):
     add_photos("in/a.png")
     save_clip(Path("in/b.mov"), frames[:2])
     assert predict("in") == 0 and "videos left out" in capsys.readouterr().err
+
+
+def test_a_matroska_file_that_breaks_off_is_refused(predict, capsys):
+    noise = np.random.default_rng(0).integers(0, 256, (30, 32, 32, 3), np.uint8)
+    save_clip(clip := Path("clip.mkv"), noise, rate=10, sound=True)
+    assert len(decoded(clip)) == 30
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 3])
+    assert predict(clip, output="cut.mp4") == 1 and not Path("cut.mp4").exists()
+    assert "clip.mkv: it is cut short" in capsys.readouterr().err
+
+
+def test_a_result_that_was_edited_with_its_metadata_kept_is_the_users(predict, frames):
+    save_clip(Path("clip.mp4"), frames[:2])
+    for colour in ("red", "blue"):
+        assert predict("clip.mp4", "--background", colour, output="cut.mp4") == 0
+    with Path("cut.mp4").open("ab") as file:
+        file.write(b"\0\0\0\x08free")
+    assert predict("clip.mp4", output="cut.mp4") == 1
+    assert Path("cut.mp4").read_bytes().endswith(b"free")
+    assert predict("clip.mp4", "--overwrite", output="cut.mp4") == 0
