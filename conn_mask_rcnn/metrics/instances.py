@@ -3,7 +3,7 @@
 import io
 from collections import defaultdict
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -20,7 +20,8 @@ above 0.5 or 0.7, all-point area under the precision envelope, mean over the cat
 ap, ap50, ap70: COCO mask AP, as in pycocotools (IoU at or above the threshold, 101 recall points,
 100 detections an image), where ap is the mean over IoU 0.50:0.05:0.95."""
 
-_KEYS = ("map_r_50", "map_r_70", "ap", "ap50", "ap70")
+_REGION_IOUS = {"map_r_50": 0.5, "map_r_70": 0.7}
+_KEYS = (*_REGION_IOUS, "ap", "ap50", "ap70")
 
 
 def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> dict[str, float]:
@@ -29,10 +30,10 @@ def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> d
     Without detections, or without ground truth, every score is 0.
     """
     truths = sorted(truths, key=id_order)
-    found, labels, categories = _by_position(detections, truths)
+    found, _, categories = _by_position(detections, truths)
     if not (found and categories):
         return dict.fromkeys(_KEYS, 0.0)
-    region = np.mean([_region_ap(found, labels, category) for category in categories], axis=0)
+    region = RegionMatches(detections, truths).scores(np.ones(len(truths))).values()
     precisions = match_instances(detections, truths)["all"].precisions(np.ones(len(truths)))
     assert precisions is not None
     by_iou = precisions.mean(axis=1)
@@ -57,6 +58,32 @@ def match_instances(
     }
 
 
+class _Ranking(NamedTuple):
+    """One category's detections at one IoU, best first. Those on a crowd are left out."""
+
+    images: np.ndarray  # (D,) positions
+    hits: np.ndarray  # (D,) bool: whether it finds a new object
+    objects: np.ndarray  # (N,) in each image
+
+
+class RegionMatches:
+    """The matching of mAP^r, kept to score any set of images. `truths` are in `id_order`."""
+
+    def __init__(self, detections: list[dict[str, Any]], truths: list[Record]) -> None:
+        found, labels, categories = _by_position(detections, truths)
+        self._rankings = [_rank(found, labels, each, len(truths)) for each in categories]
+
+    def scores(self, weights: np.ndarray) -> dict[str, float]:
+        """Each image counts as often as its (N,) weight."""
+        areas = [
+            [_all_point_area(ranking, weights) for ranking in rankings]
+            for rankings in self._rankings
+            if rankings[0].objects @ weights
+        ]
+        means = np.mean(areas or [[0.0] * len(_REGION_IOUS)], axis=0)
+        return dict(zip(_REGION_IOUS, means.tolist(), strict=True))
+
+
 def _by_position(
     detections: list[dict[str, Any]], truths: list[Record]
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]], list[int]]:
@@ -75,22 +102,24 @@ def _by_position(
     return found, labels, sorted({label["category_id"] for label in labels if not label["iscrowd"]})
 
 
-def _region_ap(
-    found: list[dict[str, Any]], labels: list[dict[str, Any]], category: int
-) -> list[float]:
-    """One category's AP^r at 0.5 and 0.7."""
+def _rank(
+    found: list[dict[str, Any]], labels: list[dict[str, Any]], category: int, image_count: int
+) -> list[_Ranking]:
+    """One category's, at each of _REGION_IOUS."""
     labels_of = defaultdict(list)
     for label in labels:
         if label["category_id"] == category:
             labels_of[label["image_id"]].append(label)
-    objects = sum(not label["iscrowd"] for group in labels_of.values() for label in group)
+    objects = np.array([sum(not e["iscrowd"] for e in labels_of[i]) for i in range(image_count)])
     # Equal scores rank in the order of the images' ids, however the detections were gathered.
     ranked = sorted(
         (detection for detection in found if detection["category_id"] == category),
         key=lambda detection: (-detection["score"], detection["image_id"]),
     )
     overlaps = [_overlaps(detection, labels_of[detection["image_id"]]) for detection in ranked]
-    return [_all_point_area(_match(overlaps, threshold), objects) for threshold in (0.5, 0.7)]
+    images = np.array([detection["image_id"] for detection in ranked], np.intp)
+    matches = (_match(overlaps, threshold) for threshold in _REGION_IOUS.values())
+    return [_Ranking(images[counted], hits[counted], objects) for hits, counted in matches]
 
 
 def _overlaps(
@@ -105,24 +134,26 @@ def _overlaps(
     return sorted(zip(np.ravel(ious), labels, strict=True), key=lambda pair: -pair[0])
 
 
-def _match(overlaps: list[list[tuple[float, dict[str, Any]]]], threshold: float) -> np.ndarray:
-    """Whether each ranked detection finds a new object. Those on a crowd are left out."""
-    taken, hits = set(), []
+def _match(
+    overlaps: list[list[tuple[float, dict[str, Any]]]], threshold: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each ranked detection finds a new object, and whether it counts: not on a crowd."""
+    taken, hits, counted = set(), [], []
     for candidates in overlaps:
         close = [label for iou, label in candidates if iou > threshold]
         free = [label for label in close if not label["iscrowd"] and id(label) not in taken]
-        if free:
-            taken.add(id(free[0]))
-            hits.append(True)
-        elif not any(label["iscrowd"] for label in close):
-            hits.append(False)
-    return np.array(hits, bool)
+        taken.update(map(id, free[:1]))
+        hits.append(bool(free))
+        counted.append(bool(free) or not any(label["iscrowd"] for label in close))
+    return np.array(hits, bool), np.array(counted, bool)
 
 
-def _all_point_area(hits: np.ndarray, objects: int) -> float:
-    precision = hits.cumsum() / np.arange(1, len(hits) + 1)
+def _all_point_area(ranking: _Ranking, weights: np.ndarray) -> float:
+    counts = weights[ranking.images]
+    hits = ranking.hits * counts
+    precision = hits.cumsum() / np.maximum(counts.cumsum(), 1)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return float(envelope[hits].sum() / objects)
+    return float(envelope @ hits / (ranking.objects @ weights))
 
 
 def _index(annotations: list[dict[str, Any]], truths: list[Record]) -> COCO:

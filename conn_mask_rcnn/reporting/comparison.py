@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -111,7 +111,7 @@ class _Comparison:
             if any(results):
                 self._add_row(method, truths.name, self._score(method, results, truths))
             else:
-                self._report.notes.append(f"{method} has no results on {self._shown(truths.name)}.")
+                self._report.notes.append(self._note_on_lack(method, source, truths))
 
     def add_run(self, method: str, run: Path) -> None:
         self._logs[method] = runs.read_curves(run)
@@ -130,7 +130,7 @@ class _Comparison:
         ]
         chosen = (image.partition("/") for image in self._options.figure)
         rows = [self._shown(first) + slash + rest for first, slash, rest in chosen]
-        report.grid = make_grid(dict(results), rows)
+        report.grid = make_grid(dict(results), report.table.methods, rows)
         for dataset, methods in results:
             report.differences += differences.differences_from_first(dataset, methods)
             for method, scored in methods.items() if size else ():
@@ -152,6 +152,12 @@ class _Comparison:
 
     def _shown(self, dataset: str) -> str:
         return self._options.renamed.get(dataset, dataset)
+
+    def _note_on_lack(self, method: str, source: Path, truths: Truths) -> str:
+        note = f"{method} has no results on {self._shown(truths.name)}"
+        if find_results(source, replace(truths, instances=source), is_only_set=False).instances:
+            note += " but instances, whose truth must be a COCO file: `connnet convert` makes one"
+        return f"{note}."
 
     def _add_row(self, method: str, dataset: str, scores: dict[str, float]) -> None:
         row = Row(self._shown(dataset), method, scores)

@@ -36,11 +36,13 @@ class PictureGrid:
         for row, height in zip(self.rows, heights, strict=True):
             bottom -= height + _GAP
             for column, picture in enumerate(row):
-                if picture is not None:
-                    box = np.divide((column * step, bottom, step - _GAP, height), size * 2)
-                    axes = figure.add_axes(tuple(box))
+                box = np.divide((column * step, bottom, step - _GAP, height), size * 2)
+                axes = figure.add_axes(tuple(box))
+                axes.set_axis_off()
+                if picture is None:  # a blank cell would read as a mask that is all object
+                    axes.text(0.5, 0.5, "no result", ha="center", va="center", size=7, c="grey")
+                else:
                     axes.imshow(picture, "gray", vmin=0, vmax=255, interpolation="none")
-                    axes.set_axis_off()
         for column, caption in enumerate(self.captions):
             middle = ((column + 0.5) * step - _GAP / 2) / size[0]
             points = min(8, 130 * step / max(len(caption), 1))
@@ -48,11 +50,13 @@ class PictureGrid:
         return figure
 
 
-def make_grid(results: Results, chosen: Sequence[str] = ()) -> PictureGrid | None:
-    """`chosen` names images, as `0001` or `ECSSD/0001`. By default, a few of each set."""
+def make_grid(
+    results: Results, order: Sequence[str], chosen: Sequence[str] = ()
+) -> PictureGrid | None:
+    """`order` has all methods. `chosen` names images, as `0001` or `ECSSD/0001`, or else a few."""
     names = {dataset: next(iter(methods.values())).names for dataset, methods in results.items()}
     picks = [_find(name, names) for name in chosen] or _spread(names)
-    methods = list(dict.fromkeys(m for dataset, _ in picks for m in results[dataset]))
+    methods = [method for method in order if any(method in results[each] for each, _ in picks)]
     rows = []
     for dataset, name in picks:
         shown = {
@@ -86,5 +90,8 @@ def _find(chosen: str, names: Mapping[str, list[str]]) -> tuple[str, str]:
     ]
     if len(fits) != 1:
         options = " or ".join(f"{dataset}/{name}" for dataset, name in fits)
-        raise UserError(f"--figure {chosen}: " + (f"write {options}" if fits else "no set has it"))
+        raise UserError(
+            f"--figure {chosen}: "
+            + (f"write {options}" if fits else "no set has an image of that name")
+        )
     return fits[0]

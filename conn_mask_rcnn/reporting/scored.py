@@ -17,7 +17,7 @@ from conn_mask_rcnn.data.rle import Rle, decode_mask
 from conn_mask_rcnn.drawing.overlays import overlay
 from conn_mask_rcnn.metrics import maps
 from conn_mask_rcnn.metrics.folders import score_folder
-from conn_mask_rcnn.metrics.instances import match_instances, score_instances
+from conn_mask_rcnn.metrics.instances import RegionMatches, match_instances, score_instances
 from conn_mask_rcnn.metrics.mistakes import count_mistakes
 from conn_mask_rcnn.metrics.results import join_results
 from conn_mask_rcnn.reporting.truths import Truths
@@ -92,6 +92,7 @@ class ScoredInstances:
         ]
         by_size = match_instances(joined.detections, records, by_size=True)
         self._matches, everything = by_size.pop("all"), np.ones(len(records))
+        self._regions = RegionMatches(joined.detections, records)
         self.precisions = self._matches.precisions(everything)
         counts = np.array([len(_true_masks(record, 0)) for record in records])
         parts = {f"ap_{size}": matches.precisions(everything) for size, matches in by_size.items()}
@@ -104,7 +105,9 @@ class ScoredInstances:
     def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         curves = map(self._matches.precisions, weights)
         by_iou = np.array([np.zeros(10) if each is None else each.mean(1) for each in curves])
-        return {"ap": by_iou.mean(1), "ap50": by_iou[:, 0], "ap70": by_iou[:, 4]}
+        regions = list(map(self._regions.scores, weights))
+        by_key = {key: np.array([each[key] for each in regions]) for key in regions[0]}
+        return by_key | {"ap": by_iou.mean(1), "ap50": by_iou[:, 0], "ap70": by_iou[:, 4]}
 
     def pictures(self, index: int) -> dict[str, np.ndarray]:
         record = self._records[index]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pycocotools.cocoeval import COCOeval
 
 from conn_mask_rcnn.data.rle import encode_mask
-from conn_mask_rcnn.metrics.instances import _by_position, _index, match_instances
+from conn_mask_rcnn.metrics.instances import RegionMatches, _by_position, _index, match_instances
 from conn_mask_rcnn.metrics.mistakes import count_mistakes
 
 
@@ -46,13 +46,16 @@ def test_ap_at_each_size_is_that_of_pycocotools(seed):
 
 def test_a_weight_counts_an_image_that_often():
     detections, truths = random_set(0)
-    weighted = match_instances(detections, truths)["all"].precisions(np.array([1, 0, 1, 2, 1, 1]))
-    repeated = (
+    weights = np.array([1, 0, 1, 2, 1, 1])
+    repeated = [
         [each for each in entries if each["image_id"] != 1]
         + [each | {"image_id": 9} for each in entries if each["image_id"] == 3]
         for entries in (detections, truths)
-    )
+    ]
+    weighted = match_instances(detections, truths)["all"].precisions(weights)
     assert weighted == pytest.approx(match_instances(*repeated)["all"].precisions(np.ones(6)))
+    regions = RegionMatches(detections, truths).scores(weights)
+    assert regions == pytest.approx(RegionMatches(*repeated).scores(np.ones(6)))
 
 
 @pytest.mark.parametrize(
