@@ -22,6 +22,7 @@ _STAND_INS = {
     "SOLVER.AMP.ENABLED": ("SOLVER.BFLOAT16", False),
     "SOLVER.CLIP_GRADIENTS.ENABLED": ("SOLVER.MAX_GRAD_NORM", 0.0),
 }
+_TORCHVISION_RESNET = "resnet{}.tv_in1k"
 
 
 def load_config(file_or_name: str | Path, overrides: Sequence[str] = ()) -> CfgNode:
@@ -53,6 +54,8 @@ def settle_config(cfg: CfgNode) -> CfgNode:
     has_resnet = not kind_of(cfg).is_network and model.BACKBONE.NAME != TIMM_BACKBONE
     if not has_trained_weights(cfg):
         is_named = has_resnet and encoder.PRETRAINED
+        if is_named and not encoder.FILE and _TORCHVISION_RESNET.format(50) == encoder.NAME:
+            encoder.NAME = _TORCHVISION_RESNET.format(model.RESNETS.DEPTH)
         model.WEIGHTS = IMAGENET_PREFIX + (encoder.FILE or encoder.NAME) if is_named else ""
     if has_resnet and not encoder.PRETRAINED:  # frozen layers would stay random
         model.BACKBONE.FREEZE_AT = 0

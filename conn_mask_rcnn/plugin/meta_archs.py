@@ -28,6 +28,7 @@ class NetworkModel(nn.Module):
     """
 
     kind: ClassVar[Kind]
+    _network_parts: frozenset[str] = frozenset()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -41,6 +42,7 @@ class NetworkModel(nn.Module):
     ) -> None:
         super().__init__()
         self.pipeline = pipeline
+        self._network_parts = frozenset(dict(pipeline.network.named_children()))
         self.image_format = image_format
         self.score_threshold = score_threshold
         self.register_state_dict_post_hook(_shorten_names)
@@ -59,6 +61,12 @@ class NetworkModel(nn.Module):
     def build_network(cls, cfg: CfgNode) -> nn.Module:
         """A subclass's network must have `losses` and `forward`, as those of `networks` do."""
         return build_network(cfg, pretrained=not has_trained_weights(cfg))
+
+    def __getattr__(self, name: str) -> Any:
+        """Detectron2's checkpointer follows the names in the state as attributes."""
+        if name not in self._network_parts:
+            return super().__getattr__(name)
+        return getattr(self.network, name)
 
     @property
     def network(self) -> Any:

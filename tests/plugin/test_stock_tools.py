@@ -20,7 +20,7 @@ from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.config import list_configs
 from conn_mask_rcnn.data.datasets import load_dataset
 from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.plugin import ConnectivityMaskHead, UpsampleConvMaskHead, model_zoo
+from conn_mask_rcnn.plugin import ConnectivityMaskHead, UpsampleConvMaskHead, load_config, model_zoo
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from tests.tiny import recipe_config, scores_of, tiny_config
 
@@ -136,3 +136,15 @@ def test_any_timm_model_is_an_rcnns_backbone(encoder):
     cfg = tiny_config("conn_mask_rcnn_convnext", "", "MODEL.ENCODER.NAME", encoder)
     levels = initialize_model(cfg, strict=False).backbone(torch.rand(1, 3, 64, 96))
     assert [level.shape[-1] for level in levels.values()] == [24, 12, 6, 3, 2]
+
+
+def test_the_stock_predictor_runs_zoo_weights_on_another_canvas():
+    cfg = model_zoo.get_config("zoo/objects-fast", trained=True)
+    cfg.MODEL.CONNNET.CANVAS = 280
+    found = DefaultPredictor(cfg)(data.astronaut()[:, :, ::-1])["saliency"].cpu().numpy() > 0.5
+    assert (found == Predictor("objects-fast", eager=True)(data.astronaut()).mask).mean() > 0.95
+
+
+def test_a_deeper_resnet_starts_from_weights_of_its_depth():
+    cfg = load_config("conn_mask_rcnn", ["MODEL.RESNETS.DEPTH", "101"])
+    assert cfg.MODEL.WEIGHTS == "connnet://imagenet/resnet101.tv_in1k"
