@@ -12,7 +12,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)
     parser.add_argument("masks", type=Path)
-    parser.add_argument("--steps", type=int, default=16_000)
+    parser.add_argument("--steps", type=int, default=7_000)
     parser.add_argument("--checkpoint", type=Path, default=Path("output/matte.pt"))
     args = parser.parse_args()
     pairs = [(photo, args.masks / f"{photo.stem}.png") for photo in list_images(args.images)]
