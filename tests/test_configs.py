@@ -24,8 +24,7 @@ def differences(first, second):
 def test_it_trains_predicts_at_an_odd_size_and_survives_its_weights_file(name, scenes, tmp_path):
     # DeepLab reads only res5, so its non-local block needs a res4 of several blocks to stand in.
     encoder = ["MODEL.ENCODER.NAME", "resnet18"] if name.endswith("deeplab_conn_plus") else []
-    short = "SOLVER.MAX_ITER", 1, "SOLVER.DISTILL", False  # it has no weights to learn from
-    trainer = Trainer(tiny_config(name, tmp_path, *short, *encoder))
+    trainer = Trainer(tiny_config(name, tmp_path, "SOLVER.MAX_ITER", 1, *encoder))
     cfg, model = trainer.cfg, trainer.model
     before = [parameter.clone() for parameter in model.parameters()]
     trainer.train()

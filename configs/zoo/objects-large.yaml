@@ -1,7 +1,7 @@
 # DINOv2-B at its own size. It needs a GPU, and the zoo has no weights for it.
 _BASE_: objects.yaml
 MODEL:
-  ENCODER: {NAME: vit_base_patch14_dinov2.lvd142m, MERGE: 0.0}
+  ENCODER: {NAME: vit_base_patch14_dinov2.lvd142m}
   CONNNET: {CANVAS: 518}
 SOLVER:
   IMS_PER_BATCH: 16
