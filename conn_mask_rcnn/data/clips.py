@@ -49,10 +49,11 @@ def read_frames(path: Path) -> Iterator[Frame]:
     """As a player shows them."""
     with open_clip(path) as clip:
         stream, period = clip.streams.video[0], 1 / frame_rate(clip)
+        aspect = float(stream.sample_aspect_ratio or 1)
         size: tuple[int, int] | None = None
         end = Fraction(0)
         for frame in _decode_whole(clip, path):
-            size = size or (_shown_width(frame.width, stream.sample_aspect_ratio), frame.height)
+            size = size or (_shown_width(frame.width, aspect), frame.height)
             check_size(path, *size)
             is_hd = frame.colorspace == _UNSPECIFIED_COLORSPACE and frame.height >= _HD_HEIGHT
             rgb = frame.reformat(*size, "rgb24", Colorspace.ITU709 if is_hd else None, threads=1)
@@ -71,7 +72,7 @@ def _decode_whole(clip: InputContainer, path: Path) -> Iterator[av.VideoFrame]:
     for packet in clip.demux():
         if (time := packet.dts if packet.pts is None else packet.pts) is not None:
             reached = max(reached, float((time + (packet.duration or 0)) * packet.time_base))
-        if packet.stream.index == video.index:
+        if packet.stream_index == video.index:
             yield from video.decode(packet)
     stated = (clip.duration or 0) / av.time_base
     is_short = stated - reached > _SLACK_SECONDS + 2 / frame_rate(clip)
@@ -79,9 +80,9 @@ def _decode_whole(clip: InputContainer, path: Path) -> Iterator[av.VideoFrame]:
         raise UserError(f"{path}: it is cut short, at {reached:.1f} of {stated:.1f} seconds")
 
 
-def _shown_width(width: int, aspect: Fraction | None) -> int:
+def _shown_width(width: int, aspect: float) -> int:
     """An even one where it changes, which H.264 needs to play everywhere."""
-    return width if not aspect or aspect == 1 else 2 * round(width * aspect / 2)
+    return width if aspect == 1 else 2 * round(width * aspect / 2)
 
 
 @contextmanager

@@ -138,7 +138,8 @@ def _match(
     overlaps: list[list[tuple[float, dict[str, Any]]]], threshold: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether each ranked detection finds a new object, and whether it counts: not on a crowd."""
-    taken, hits, counted = set(), [], []
+    taken: set[int] = set()
+    hits, counted = [], []
     for candidates in overlaps:
         close = [label for iou, label in candidates if iou > threshold]
         free = [label for label in close if not label["iscrowd"] and id(label) not in taken]
