@@ -17,7 +17,7 @@ from conn_mask_rcnn.data.images import read_image
 from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.inference import sam
 from conn_mask_rcnn.plugin.initialization import initialize_model
-from tests.data.samples import save
+from tests.data.samples import save, save_clip
 from tests.data.test_boxes import fill_boxes
 from tests.tiny import shrinking_overrides, tiny_config
 
@@ -27,9 +27,10 @@ PAGES = [
     "datasets/README.md",
     *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md")),
 ]
-# These install software, or need hardware or published files that a test cannot have.
+# These install software, need hardware or published files, or have tests of their own.
 CANNOT_RUN = re.compile(
-    r"^(pip|make|export|git|for) |^connnet benchmark|/models/|zoo/shipped|output/shipped"
+    r"^(pip|make|export|git|for|curl|torchrun) |^connnet benchmark|/models/|zoo/shipped"
+    r"|output/shipped|install_beside|train_matte"
 )
 
 
@@ -45,7 +46,7 @@ def copy_pairs(scenes, images, masks, count=12):
 
 
 @pytest.fixture
-def workspace(scenes, trained, tmp_path, monkeypatch):
+def workspace(scenes, trained, tmp_path, monkeypatch, request):
     """The files that the pages take for granted. The zoo's models are tiny ones."""
     tiny_zoo = tmp_path / "zoo"
     tiny_zoo.mkdir()
@@ -61,7 +62,7 @@ def workspace(scenes, trained, tmp_path, monkeypatch):
     for images, masks, count in (
         ("photos", "masks", 4),
         ("my/images", "my/masks", 10),
-        ("ECSSD/images", "ECSSD/ground_truth_mask", 4),
+        ("ECSSD/images", "ECSSD/ground_truth_mask", 10),
         ("ILSO/imgs", "ILSO/gt", 3),
         ("si/imgs", "si/gt", 3),
         ("DUTS/DUTS-TR-Image", "DUTS/DUTS-TR-Mask", 20),
@@ -73,7 +74,11 @@ def workspace(scenes, trained, tmp_path, monkeypatch):
         save(Path(name), read_image("photos/0.jpg"))
     for mask in Path("ECSSD/ground_truth_mask").iterdir():
         for method in ("dss", "ours"):
-            save(Path("maps", method, mask.name), read_binary_mask(mask))
+            for dataset in ("ECSSD", "SOD"):
+                save(Path("maps", method, dataset, mask.name), read_binary_mask(mask))
+                save(Path("GT", dataset, mask.name), read_binary_mask(mask))
+    shutil.copytree("maps/dss/ECSSD", "dss_maps")
+    save_clip(Path("clip.mp4"), [read_image("photo.jpg")[:64, :64]] * 3)
     for index in range(4):
         for folder in ("Annotations", "VOC2007/Annotations"):
             Path(folder).mkdir(parents=True, exist_ok=True)
@@ -104,6 +109,8 @@ def workspace(scenes, trained, tmp_path, monkeypatch):
         convert(f"{folder}/imgs", f"{folder}/gt", "--name", name, "--into", "test")
     for name in ("si", "ilso", "duts"):
         convert("my/images", "my/masks", "--name", name, "--into", "train")
+    if "papers" in request.node.name:  # the zoo's page converts its own
+        convert("DUTS/DUTS-TR-Image", "DUTS/DUTS-TR-Mask", "--name", "voc", "--into", "train")
     for run in Path("trained").iterdir():
         shutil.copytree(run, Path("output", run.name))
 
@@ -134,7 +141,7 @@ def test_every_command_and_snippet_runs(page, workspace, capsys):
     mask = np.eye(4, dtype=bool)
     for language, text in blocks(page):
         if language == "python":
-            exec(text, {"pairs": [(255 * mask.view(np.uint8), mask)], "__name__": "snippet"})
+            exec(text, {"pairs": [(255 * mask.view(np.uint8), mask)], "__name__": "__main__"})
         elif language == "yaml":
             Path("snippet.yaml").write_text(text)
             assert get_config("snippet.yaml").MODEL.ENCODER.NAME in text
