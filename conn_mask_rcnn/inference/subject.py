@@ -80,8 +80,8 @@ def read_background(background: Background) -> Backdrop:
             background = ImageColor.getrgb(background)
         if isinstance(background, str) and not Path(background).exists():
             raise UserError(
-                f"the background {background!r} is no colour such as white or '#00b140', no file, "
-                "and not 'blur'. For a transparent one, leave it out"
+                f"the background {background!r} is no colour, no file, and not 'blur'. Write a "
+                "colour as white or '#00b140', and leave it out for a transparent one"
             )
     if is_one_image(background) and getattr(background, "ndim", 3) != 1:
         return read_image(background)  # type: ignore[arg-type]

@@ -35,7 +35,7 @@ class _Format(NamedTuple):
 
 _H264 = _Codec("libx264", "yuv420p", {"crf": "17", "preset": "veryfast"})
 _VP9 = {"crf": "20", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"}
-# A fixed quantiser of 6, in units of 118, is far faster than a search for the bit rate.
+# A fixed quantiser of 6, which FFmpeg counts in units of 118.
 _PRORES = {"profile": "4444", "flags": "+qscale", "global_quality": str(6 * 118)}
 _FORMATS = {
     ".mp4": _Format("mp4", _H264, None, ("aac", "mp3")),

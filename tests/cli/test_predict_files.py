@@ -59,7 +59,7 @@ def test_one_file_never_replaces_its_input_nor_unasked_a_file_of_the_users(predi
         (["in/a.png"], "cut.gif", "ends in .png"),
         (["in/a.png", "--format", "jpg"], "cut.png", "does not fit"),
         (["in", "--format", "mov"], "out", "fits none"),
-        (["in", "--background", "beach.jpg"], "out", "is no colour"),
+        (["in", "--background", "beach.jpg"], "out", "no colour, no file"),
         (["in", "--save", "instance-cutouts"], "out", "--model instances"),
         (["-"], "out", "has no name"),
     ],

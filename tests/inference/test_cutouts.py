@@ -98,7 +98,7 @@ def test_a_crop_has_a_margin_within_the_photo_and_is_whole_where_nothing_was_fou
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"background": "whtie"}, "is no colour"),
+        ({"background": "whtie"}, "no colour, no file"),
         ({"background": (0.5, 0.5, 0.5)}, "no opaque colour"),
         ({"background": "#ffffff80"}, "no opaque colour"),
         ({"instance": 2}, "2 were found"),
