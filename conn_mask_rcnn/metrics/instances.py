@@ -21,7 +21,7 @@ ap, ap50, ap70: COCO mask AP, as in pycocotools (IoU at or above the threshold, 
 100 detections an image), where ap is the mean over IoU 0.50:0.05:0.95."""
 
 _REGION_IOUS = {"map_r_50": 0.5, "map_r_70": 0.7}
-_KEYS = (*_REGION_IOUS, "ap", "ap50", "ap70")
+_COCO_IOUS = {"ap50": 0.5, "ap70": 0.7}
 
 
 def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> dict[str, float]:
@@ -30,15 +30,18 @@ def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> d
     Without detections, or without ground truth, every score is 0.
     """
     truths = sorted(truths, key=id_order)
-    found, _, categories = _by_position(detections, truths)
-    if not (found and categories):
-        return dict.fromkeys(_KEYS, 0.0)
-    region = RegionMatches(detections, truths).scores(np.ones(len(truths))).values()
-    precisions = match_instances(detections, truths)["all"].precisions(np.ones(len(truths)))
-    assert precisions is not None
-    by_iou = precisions.mean(axis=1)
-    coco = by_iou.mean(), *(by_iou[np.isclose(IOUS, iou)].item() for iou in (0.5, 0.7))
-    return dict(zip(_KEYS, map(float, (*region, *coco)), strict=True))
+    matches = match_instances(detections, truths)["all"]
+    return score_matches(RegionMatches(detections, truths), matches, np.ones(len(truths)))
+
+
+def score_matches(
+    regions: "RegionMatches", matches: Matches, weights: np.ndarray
+) -> dict[str, float]:
+    """`score_instances` after its matching, where each image counts as often as its (N,) weight."""
+    precisions = matches.precisions(weights)
+    by_iou = np.zeros(len(IOUS)) if precisions is None else precisions.mean(axis=1)
+    at_one_iou = {key: by_iou[np.isclose(IOUS, iou)].item() for key, iou in _COCO_IOUS.items()}
+    return regions.scores(weights) | {"ap": by_iou.mean().item()} | at_one_iou
 
 
 def match_instances(

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +16,13 @@ from conn_mask_rcnn.reporting.figure import make_grid
 from conn_mask_rcnn.reporting.report import Report
 from conn_mask_rcnn.reporting.scored import Scored, ScoredInstances, ScoredMaps
 from conn_mask_rcnn.reporting.tables import Row
-from conn_mask_rcnn.reporting.truths import Results, Truths, dataset_truths, find_results
+from conn_mask_rcnn.reporting.truths import (
+    Results,
+    Truths,
+    dataset_truths,
+    find_results,
+    holds_instances,
+)
 
 
 @dataclass(frozen=True)
@@ -155,7 +161,7 @@ class _Comparison:
 
     def _note_on_lack(self, method: str, source: Path, truths: Truths) -> str:
         note = f"{method} has no results on {self._shown(truths.name)}"
-        if find_results(source, replace(truths, instances=source), is_only_set=False).instances:
+        if holds_instances(source, truths.name):
             note += " but instances, whose truth must be a COCO file: `connnet convert` makes one"
         return f"{note}."
 

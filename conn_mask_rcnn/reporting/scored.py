@@ -17,7 +17,7 @@ from conn_mask_rcnn.data.rle import Rle, decode_mask
 from conn_mask_rcnn.drawing.overlays import overlay
 from conn_mask_rcnn.metrics import maps
 from conn_mask_rcnn.metrics.folders import score_folder
-from conn_mask_rcnn.metrics.instances import RegionMatches, match_instances, score_instances
+from conn_mask_rcnn.metrics.instances import RegionMatches, match_instances, score_matches
 from conn_mask_rcnn.metrics.mistakes import count_mistakes
 from conn_mask_rcnn.metrics.results import join_results
 from conn_mask_rcnn.reporting.truths import Truths
@@ -78,7 +78,6 @@ class ScoredInstances:
     def __init__(self, results: Path, truths: Truths, *, class_agnostic: bool) -> None:
         assert truths.instances
         joined = join_results(results, truths.instances, class_agnostic=class_agnostic)
-        self.scores = score_instances(joined.detections, joined.truths)
         self._records = records = sorted(joined.truths, key=id_order)
         self.names = [without_extension(record["file_name"]) for record in records]
         self._photos = truths.photos
@@ -93,6 +92,7 @@ class ScoredInstances:
         by_size = match_instances(joined.detections, records, by_size=True)
         self._matches, everything = by_size.pop("all"), np.ones(len(records))
         self._regions = RegionMatches(joined.detections, records)
+        self.scores = score_matches(self._regions, self._matches, everything)
         self.precisions = self._matches.precisions(everything)
         counts = np.array([len(_true_masks(record, 0)) for record in records])
         parts = {f"ap_{size}": matches.precisions(everything) for size, matches in by_size.items()}
@@ -103,11 +103,8 @@ class ScoredInstances:
         }
 
     def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        curves = map(self._matches.precisions, weights)
-        by_iou = np.array([np.zeros(10) if each is None else each.mean(1) for each in curves])
-        regions = list(map(self._regions.scores, weights))
-        by_key = {key: np.array([each[key] for each in regions]) for key in regions[0]}
-        return by_key | {"ap": by_iou.mean(1), "ap50": by_iou[:, 0], "ap70": by_iou[:, 4]}
+        samples = [score_matches(self._regions, self._matches, each) for each in weights]
+        return {key: np.array([sample[key] for sample in samples]) for key in self.scores}
 
     def pictures(self, index: int) -> dict[str, np.ndarray]:
         record = self._records[index]

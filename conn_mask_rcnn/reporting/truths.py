@@ -98,19 +98,28 @@ def dataset_truths(name: str, scratch: Path) -> Truths:
 
 def find_results(source: Path, truths: Truths, *, is_only_set: bool) -> Results:
     """Under the dataset's name in a method's folder or, if it is the only one, the source."""
-    places = (
-        [_child(source, truths.name + ending) for ending in ("", ".json")]
-        if source.is_dir()
-        else []
-    )
-    found = list(filter(None, places)) or [source] * is_only_set
-    # A folder may be as `connnet predict` writes it.
-    files = [place / RESULT_LIST if place.is_dir() else place for place in found]
-    instances = next(filter(Path.is_file, files), None) if truths.instances else None
+    found = _named_results(source, truths.name) or [source] * is_only_set
+    instances = _instances_among(found) if truths.instances else None
     folder = next(filter(Path.is_dir, found), None) if truths.masks else None
     if folder and (folder / "map").is_dir():
         return Results(folder / "map", instances)
     return Results(None if folder and instances and not list_images(folder) else folder, instances)
+
+
+def holds_instances(source: Path, dataset: str) -> bool:
+    """Whether a method's folder has instances under the dataset's name."""
+    return _instances_among(_named_results(source, dataset)) is not None
+
+
+def _named_results(source: Path, dataset: str) -> list[Path]:
+    names = (dataset, f"{dataset}.json") if source.is_dir() else ()
+    return [place for name in names if (place := _child(source, name))]
+
+
+def _instances_among(places: list[Path]) -> Path | None:
+    """A folder may be as `connnet predict` writes it."""
+    files = (place / RESULT_LIST if place.is_dir() else place for place in places)
+    return next(filter(Path.is_file, files), None)
 
 
 def _coco_truths(path: Path, photos: Path | None) -> Truths:
