@@ -12,10 +12,11 @@ from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.networks.object_net import ObjectNet
 from conn_mask_rcnn.networks.structures import Batch
 
-# On an image where the teacher's IoU is less, the labels teach instead.
-_MIN_TEACHER_IOU = 0.75
-# The labels' loss is far larger than the teacher's, and would drown it.
+# The teacher's IoU on an image decides who teaches: it above one, and the labels below the other.
+# In between it has mostly chosen a part of the subject, and neither side is sure to be right.
+_RIGHT_IOU, _WRONG_IOU = 0.75, 0.3
 _LABEL_WEIGHT = 0.1
+_LOGIT_WEIGHT = 0.1
 _FEATURE_WEIGHT = 0.1
 
 
@@ -38,22 +39,18 @@ class Distillation(nn.Module):
         with torch.no_grad():
             taught_cube, taught_levels = self.teacher.cube_and_features(batch.images)
             taught_masks = self.teacher.links.decode(taught_cube)[:, 0] > 0
-            is_right = soft_iou_loss(taught_masks.float(), masks.float()) < 1 - _MIN_TEACHER_IOU
-            targets = taught_cube.float().sigmoid()
+            iou = 1 - soft_iou_loss(taught_masks.float(), masks.float())
+            is_right, is_wrong = iou > _RIGHT_IOU, iou < _WRONG_IOU
         cube, levels = self.student.cube_and_features(batch.images)
-        # Less what the teacher itself would get, so that agreeing with it reads as 0.
-        own, least = (
-            F.binary_cross_entropy_with_logits(logits.float(), targets, reduction="none").mean(
-                (1, 2, 3)
-            )
-            for logits in (cube, taught_cube)
-        )
+        # Logits, since the teacher is sure of the photos that it was trained on: probabilities
+        # would hide a drift that changes the answer on harder ones.
+        gaps = F.smooth_l1_loss(cube.float(), taught_cube.float(), reduction="none").mean((1, 2, 3))
         drifts = [
             1 - F.cosine_similarity(ours.float(), theirs.float(), dim=1).mean((1, 2))
             for ours, theirs in zip(levels, taught_levels, strict=True)
         ]
         return {
-            "loss_connectivity": _LABEL_WEIGHT * (links.loss(cube, masks) * ~is_right).mean(),
-            "loss_teacher": ((own - least) * is_right).mean(),
+            "loss_connectivity": _LABEL_WEIGHT * (links.loss(cube, masks) * is_wrong).mean(),
+            "loss_teacher": _LOGIT_WEIGHT * (gaps * is_right).mean(),
             "loss_features": _FEATURE_WEIGHT * (torch.stack(drifts).sum(0) * is_right).mean(),
         }
