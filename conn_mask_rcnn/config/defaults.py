@@ -72,6 +72,9 @@ DEFAULTS: dict[str, Any] = {
         "VAL": (),
         # The share of each batch that each set of DATASETS.TRAIN gets. () pools their images.
         "TRAIN_SHARES": (),
+        # An image is drawn once for each of its instances, up to this many times in an epoch.
+        # Above 1, more of the training goes into telling neighbours apart.
+        "MAX_REPEATS": 1,
         # The classes of an R-CNN that has several, in its own order, and their ids in COCO results.
         # Training fills them in from DATASETS.TRAIN, whose classes it merges by name.
         "CLASS_NAMES": (),
@@ -109,7 +112,8 @@ DEFAULTS: dict[str, Any] = {
         },
     },
     "SOLVER": {
-        # "SGD" or "AdamW" (plain Adam when WEIGHT_DECAY is 0).
+        # "SGD", "AdamW" (plain Adam when WEIGHT_DECAY is 0), or "Muon" (Jordan et al.), which takes
+        # AdamW's rates and learns more from small batches. No CUDA graph replays Muon.
         "OPTIMIZER": "SGD",
         # The learning rate of a pretrained encoder, relative to BASE_LR.
         "ENCODER_LR_FACTOR": 1.0,
@@ -120,7 +124,7 @@ DEFAULTS: dict[str, Any] = {
         # BatchNorms keep the statistics that they have: for fine-tuning on small batches.
         "FREEZE_NORM_STATS": False,
         # A ConnNet learns the answers of its MODEL.WEIGHTS where they are right, and the labels
-        # elsewhere: for mending one fault, or for making it faster, without losing what it knew.
+        # where they are far off: to mend a fault or to get faster, without losing what it knew.
         "DISTILL": False,
         # Above 0, stop after this many iterations of the schedule that MAX_ITER sets.
         "STOP_ITER": 0,

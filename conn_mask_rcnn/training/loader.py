@@ -37,6 +37,7 @@ class CanvasLoader:
         self.digest = _digest(datasets)
         has_instances = any(dataset.kind == "instances" for dataset in datasets)
         self._samples = [_samples(cfg, dataset, has_instances) for dataset in datasets]
+        self._repeats = [_repeats(part, cfg.DATASETS.MAX_REPEATS) for part in self._samples]
         batch_size, world = cfg.SOLVER.IMS_PER_BATCH, comm.get_world_size()
         if batch_size < 1 or batch_size % world:
             raise UserError(
@@ -48,7 +49,8 @@ class CanvasLoader:
         """This process's part of the images of each step from `start` on."""
         cfg, rank, world = self._cfg, comm.get_rank(), comm.get_world_size()
         samples = [sample for part in self._samples for sample in part]
-        indices = np.array([*map(self._order(), range(self.start, last_iteration(cfg)))], np.int64)
+        draws = np.array([*map(self._order(), range(self.start, last_iteration(cfg)))], np.int64)
+        indices = np.arange(len(samples)).repeat(np.concatenate(self._repeats))[draws]
         longest = max(max(sample.record["height"], sample.record["width"]) for sample in samples)
         return feed(
             samples,
@@ -60,7 +62,7 @@ class CanvasLoader:
         )
 
     def _order(self) -> Order:
-        cfg, sizes = self._cfg, list(map(len, self._samples))
+        cfg, sizes = self._cfg, list(map(sum, self._repeats))
         return Order(sizes, cfg.DATASETS.TRAIN_SHARES, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED)
 
 
@@ -112,6 +114,14 @@ def _samples(cfg: CfgNode, dataset: Dataset, beside_instances: bool) -> list[Sam
     return [
         Sample(r, min_area, splits and beside_instances) for r in training_records(cfg, dataset)
     ]
+
+
+def _repeats(samples: list[Sample], most: int) -> list[int]:
+    """How often each is drawn in an epoch: once for each of its instances, from 1 to `most`."""
+    if most < 1:
+        raise UserError(f"DATASETS.MAX_REPEATS is {most}: it must be at least 1")
+    counts = (sum(not label["iscrowd"] for label in s.record["annotations"]) for s in samples)
+    return [min(max(count, 1), most) for count in counts]
 
 
 def _digest(datasets: list[Dataset]) -> str:

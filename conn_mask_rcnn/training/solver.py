@@ -10,6 +10,7 @@ from detectron2 import solver as stock
 from detectron2.config import CfgNode
 from detectron2.solver.build import maybe_add_gradient_clipping
 from fvcore.common.param_scheduler import CosineParamScheduler
+from timm.optim import Muon
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
@@ -20,11 +21,11 @@ from conn_mask_rcnn.plugin.keys import SCHEDULE_RULES, SOLVER_RULES, refuse_unus
 
 
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
-    """A fused SGD or AdamW. On a GPU its rates are tensors, so that a CUDA graph can replay it."""
+    """SGD and AdamW are fused, and have tensors as rates on a GPU, for a CUDA graph to replay."""
     refuse_unused_keys(cfg, SOLVER_RULES)
     options, device = cfg.SOLVER, next(model.parameters()).device
-    if options.OPTIMIZER not in ("SGD", "AdamW"):
-        raise UserError(f"SOLVER.OPTIMIZER is {options.OPTIMIZER!r}: use SGD or AdamW")
+    if options.OPTIMIZER not in ("SGD", "AdamW", "Muon"):
+        raise UserError(f"SOLVER.OPTIMIZER is {options.OPTIMIZER!r}: use SGD, AdamW or Muon")
     if (clipping := options.CLIP_GRADIENTS.CLIP_TYPE) not in ("value", "norm"):
         raise UserError(
             f"SOLVER.CLIP_GRADIENTS.CLIP_TYPE is {clipping!r}: use value or norm, which clip each "
@@ -44,11 +45,11 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
             rate = group["lr"] * (options.ENCODER_LR_FACTOR if parameter in pretrained else 1)
             setting = rate, group["weight_decay"], parameter in pretrained
             by_setting.setdefault(setting, []).append(parameter)
-    on_gpu = device.type == "cuda"
+    replayable = device.type == "cuda" and options.OPTIMIZER != "Muon"
     groups = [
         {
             "params": parameters,
-            "lr": torch.tensor(float(rate), device=device) if on_gpu else rate,
+            "lr": torch.tensor(float(rate), device=device) if replayable else rate,
             "initial_lr": rate,
             "weight_decay": decay,
             "is_pretrained": is_pretrained,
@@ -57,7 +58,10 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
     ]
     if options.OPTIMIZER == "AdamW":
         adam = maybe_add_gradient_clipping(cfg, torch.optim.AdamW)
-        return adam(groups, fused=True, capturable=on_gpu)
+        return adam(groups, fused=True, capturable=replayable)
+    if options.OPTIMIZER == "Muon":
+        muon = maybe_add_gradient_clipping(cfg, Muon)
+        return muon(groups, momentum=options.MOMENTUM, nesterov=True)
     sgd = maybe_add_gradient_clipping(cfg, torch.optim.SGD)
     return sgd(groups, momentum=options.MOMENTUM, nesterov=options.NESTEROV, fused=True)
 

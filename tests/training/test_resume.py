@@ -47,7 +47,11 @@ def assert_same_run(first, second):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("connnet_fpn", []), ("zoo/instances", []), ("conn_mask_rcnn", ["SOLVER.OPTIMIZER", "SGD"])],
+    [
+        ("connnet_fpn", []),
+        ("zoo/instances", ["SOLVER.OPTIMIZER", "Muon"]),
+        ("conn_mask_rcnn", ["SOLVER.OPTIMIZER", "SGD"]),
+    ],
 )
 def test_a_run_that_is_killed_in_every_kind_of_save_ends_as_an_unbroken_one(
     name, options, command, tmp_path

@@ -53,7 +53,7 @@ def test_sgd_takes_the_steps_of_detectron2s_own_optimizer_and_schedule():
     torch.testing.assert_close(*ends)
 
 
-@pytest.mark.parametrize("name", ["AdamW", "SGD"])
+@pytest.mark.parametrize("name", ["AdamW", "SGD", "Muon"])
 @pytest.mark.parametrize("pretrained", [True, False])
 def test_stages_train_the_new_layers_then_the_encoder_then_all(name, pretrained):
     options = (
