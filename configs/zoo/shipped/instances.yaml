@@ -1,15 +1,9 @@
-# A last stretch with fewer merged tokens and milder augmentation.
-_BASE_: ../instances.yaml
-MODEL: {WEIGHTS: output/shipped/instances-first}
-DATASETS: {VAL: (), TEST: ()}
+# More photos with several objects, and more of DUTS for the subjects that VOC has no class for.
+_BASE_: instances-third.yaml
+MODEL: {WEIGHTS: output/shipped/instances-third}
+DATASETS: {TRAIN_SHARES: [0.6, 0.2, 0.2], MAX_REPEATS: 3}
 INPUT:
-  AUGMENT: {ZOOM: [0.92, 1.2], STRETCH: 1.1, ROTATION: 5.0, COLOR: 0.2, BLUR: 0.05, CLOSE: 0.05, PASTE: 0.05, COLLAGE: 0.03}
-SOLVER:
-  IMS_PER_BATCH: 8
-  MAX_ITER: 620
-  WARMUP_ITERS: 20
-  BASE_LR: 0.0004
-  ENCODER_LR_FACTOR: 0.3
-  CHECKPOINT_PERIOD: 100
-SEED: 2
+  AUGMENT: {CLOSE: 0.11, EMPTY: 0.02, PASTE: 0.04}
+SOLVER: {IMS_PER_BATCH: 10, MAX_ITER: 1700, STOP_ITER: 0, WARMUP_ITERS: 15, BASE_LR: 0.0006}
+SEED: 4
 OUTPUT_DIR: output/shipped/instances
