@@ -41,6 +41,8 @@ def restore_config(header: Header, overrides: Sequence[str] = ()) -> CfgNode:
     cfg.merge_from_other_cfg(CfgNode(config_to_values(header.cfg())))
     cfg.set_new_allowed(False)
     cfg.MODEL.ALLOW_PICKLE = False  # that is for the user to say, and not for a file
+    # These served the run that wrote it. The next would stop early, or ignore its own labels.
+    cfg.SOLVER.STOP_ITER, cfg.SOLVER.DISTILL = 0, False
     reset_unused_keys(cfg)
     return _finish(cfg, set(), overrides)
 
