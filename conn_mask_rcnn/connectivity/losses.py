@@ -24,7 +24,7 @@ def connectivity_loss(
     Returns:
         (N,).
     """
-    logits = logits.float().contiguous()  # the layout of the cube, or each step below strides
+    logits = logits.float().contiguous()  # as the true cube is: mixed layouts are slow
     cube = mask_to_cube(masks, neighborhood).float()
     per_pixel = F.binary_cross_entropy_with_logits(logits, cube, reduction="none").mean(1)
     if edge_weight:

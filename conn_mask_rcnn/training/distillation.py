@@ -12,8 +12,8 @@ from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.networks.object_net import ObjectNet
 from conn_mask_rcnn.networks.structures import Batch
 
-# The teacher's IoU on an image decides who teaches: it above one, and the labels below the other.
-# In between it has mostly chosen a part of the subject, and neither side is sure to be right.
+# The teacher is followed on images where its IoU is above the first, and the labels where it is
+# below the second. In between it has mostly chosen a part of the subject, and either may be right.
 _RIGHT_IOU, _WRONG_IOU = 0.75, 0.3
 _LABEL_WEIGHT = 0.1
 _LOGIT_WEIGHT = 0.1
