@@ -9,20 +9,20 @@ from skimage import data as sample_photos
 from tabulate import tabulate
 
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
-from conn_mask_rcnn.data.convert import Options, convert_folders
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.encoding import write_picture
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.rle import decode_mask
-from conn_mask_rcnn.data.scenes import write_scenes
-from conn_mask_rcnn.data.storage import datasets_under, save_dataset
+from conn_mask_rcnn.datasets.convert.sources import Options, convert_folders
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.datasets.scenes import write_scenes
+from conn_mask_rcnn.datasets.storage import datasets_under, save_dataset
 from conn_mask_rcnn.drawing.overlays import overlay
 from conn_mask_rcnn.drawing.sheets import contact_sheet, fit_within
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Predictor
-from conn_mask_rcnn.jobs.pictures import Style, draw
+from conn_mask_rcnn.media.encoding import write_picture
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.rle import decode_mask
 from conn_mask_rcnn.ownership import OwnFiles
 from conn_mask_rcnn.plugin import load_config
+from conn_mask_rcnn.predict.pictures import Style, draw
 from conn_mask_rcnn.training.run import train
 
 MODELS = {"Conn Mask R-CNN": "small_conn_mask_rcnn", "ConnNet": "small_connnet"}

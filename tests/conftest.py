@@ -7,7 +7,7 @@ from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.scenes import write_scenes
+from conn_mask_rcnn.datasets.scenes import write_scenes
 from conn_mask_rcnn.registries import config_adders
 
 # Tiny models gain nothing from threads, and xdist's workers would fight over the cores.

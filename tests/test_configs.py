@@ -7,7 +7,7 @@ from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.config import list_configs
 from conn_mask_rcnn.config.values import flatten
-from conn_mask_rcnn.data.scenes import generate_scene
+from conn_mask_rcnn.datasets.scenes import generate_scene
 from conn_mask_rcnn.plugin import load_config
 from conn_mask_rcnn.plugin.evaluators import saliency_of
 from conn_mask_rcnn.plugin.initialization import initialize_model

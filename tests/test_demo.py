@@ -1,7 +1,7 @@
 from huggingface_hub import constants as hub
 from PIL import Image
 
-from conn_mask_rcnn.data.datasets import list_datasets
+from conn_mask_rcnn.datasets.loading import list_datasets
 from conn_mask_rcnn.demo import MODELS, run_demo
 from tests.tiny import scores_of
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tests.data.test_boxes import fill_boxes
 
 from conn_mask_rcnn import plugin
 from conn_mask_rcnn.checkpoints import zoo
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.config import get_config
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.inference import sam
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.masks import read_binary_mask
 from conn_mask_rcnn.plugin.initialization import initialize_model
-from tests.data.samples import save, save_clip
-from tests.data.test_boxes import fill_boxes
+from tests.samples import save, save_clip
 from tests.tiny import shrinking_overrides, tiny_config
 
 ROOT = Path(__file__).parents[1]

@@ -4,9 +4,9 @@
 import argparse
 from pathlib import Path
 
-from conn_mask_rcnn.data.listing import list_images
 from conn_mask_rcnn.matting.export import write_matte_networks
 from conn_mask_rcnn.matting.training import train_matte_networks
+from conn_mask_rcnn.media.listing import list_images
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

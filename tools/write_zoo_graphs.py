@@ -2,8 +2,8 @@
 """Generate the zoo's ONNX graphs anew, after a change to a network or to a zoo model's shape."""
 
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
-from conn_mask_rcnn.inference.graph_writing import write_graph
 from conn_mask_rcnn.inference.model import Model
+from conn_mask_rcnn.onnx.graph_writing import write_graph
 
 if __name__ == "__main__":
     for name in ZOO_NAMES:

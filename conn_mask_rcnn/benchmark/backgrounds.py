@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from conn_mask_rcnn.benchmark.workload import Labelled
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.listing import list_images
-from conn_mask_rcnn.data.map_files import read_map
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.listing import list_images
+from conn_mask_rcnn.media.map_files import read_map
 
 _HEIGHT, _WIDTH = 300, 400
 _SMALLEST_CROP = 96

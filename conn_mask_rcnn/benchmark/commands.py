@@ -15,12 +15,12 @@ from conn_mask_rcnn.benchmark.rows import Reading, Row, absolute, ratio, speedup
 from conn_mask_rcnn.benchmark.timing import time_connnet, time_python
 from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Labelled, Workload
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
-from conn_mask_rcnn.data.encoding import write_picture
-from conn_mask_rcnn.data.listing import list_images
-from conn_mask_rcnn.data.map_files import read_map
-from conn_mask_rcnn.data.parallel import map_in_threads
-from conn_mask_rcnn.data.storage import split_path
+from conn_mask_rcnn.datasets.storage import split_path
 from conn_mask_rcnn.inference import Predictor
+from conn_mask_rcnn.media.encoding import write_picture
+from conn_mask_rcnn.media.listing import list_images
+from conn_mask_rcnn.media.map_files import read_map
+from conn_mask_rcnn.parallel import map_in_threads
 
 _DUTS_TE, _DUTS_TR = 5019, 10553
 _HEIGHTS_BY_MEGAPIXELS = {12: 3000, 50: 6124}

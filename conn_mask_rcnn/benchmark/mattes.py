@@ -10,12 +10,12 @@ import numpy as np
 from conn_mask_rcnn.benchmark.rows import NotMeasured, Reading, Row, difference, speedup
 from conn_mask_rcnn.benchmark.timing import race
 from conn_mask_rcnn.benchmark.workload import Workload, scene
-from conn_mask_rcnn.data.images import Photo, read_image
-from conn_mask_rcnn.data.listing import list_images
-from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.inference import Predictor
 from conn_mask_rcnn.matting.mattes import Matte
 from conn_mask_rcnn.matting.pyramid import build_pyramid
+from conn_mask_rcnn.media.images import Photo, read_image
+from conn_mask_rcnn.media.listing import list_images
+from conn_mask_rcnn.media.map_files import read_map
 
 _HEIGHTS_BY_MEGAPIXELS = {2: 1225, 12: 3000}
 

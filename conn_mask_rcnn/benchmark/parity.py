@@ -7,11 +7,11 @@ import numpy as np
 
 from conn_mask_rcnn.benchmark.rows import NotMeasured, Reading, Row, difference
 from conn_mask_rcnn.benchmark.workload import Workload
-from conn_mask_rcnn.data.coco import Record
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.rle import decode_mask, encode_mask
+from conn_mask_rcnn.datasets.coco import Record
+from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Prediction, Predictor
+from conn_mask_rcnn.media.rle import decode_mask, encode_mask
 from conn_mask_rcnn.metrics.instances import score_instances
 from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
 

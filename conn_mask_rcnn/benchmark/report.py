@@ -13,9 +13,9 @@ from typing import Any
 from tabulate import tabulate
 
 from conn_mask_rcnn.benchmark.rows import Row
-from conn_mask_rcnn.data.parallel import core_count
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.ownership import check_replaceable
+from conn_mask_rcnn.parallel import core_count
 
 _COLUMNS = ("Row", "Ours", "Peer", "Result", "Peak memory", "Note")
 _LEGEND = """\

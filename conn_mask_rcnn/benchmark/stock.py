@@ -16,7 +16,7 @@ from detectron2.utils.events import EventStorage
 from conn_mask_rcnn.benchmark.timing import Call
 from conn_mask_rcnn.benchmark.workload import Workload
 from conn_mask_rcnn.checkpoints.zoo import URL_PREFIX
-from conn_mask_rcnn.data.parallel import thread_count
+from conn_mask_rcnn.parallel import thread_count
 from conn_mask_rcnn.plugin.configuration import load_config
 from conn_mask_rcnn.plugin.initialization import initialize_model
 

@@ -9,11 +9,11 @@ import numpy as np
 from conn_mask_rcnn.benchmark.rows import NotMeasured, Row
 from conn_mask_rcnn.benchmark.workload import Workload
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
-from conn_mask_rcnn.data.coco import union_mask
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.datasets.coco import union_mask
+from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.drawing.sheets import fit_within
 from conn_mask_rcnn.inference import Prediction, Predictor
+from conn_mask_rcnn.media.images import read_image
 
 # A uint8 (H, W, 3) photo and its subject's bool (H, W) mask.
 _Example = tuple[np.ndarray, np.ndarray]

@@ -12,7 +12,7 @@ from conn_mask_rcnn.benchmark.groups import GROUPS
 from conn_mask_rcnn.benchmark.report import Report
 from conn_mask_rcnn.benchmark.rows import NotMeasured, Row
 from conn_mask_rcnn.benchmark.workload import Workload
-from conn_mask_rcnn.data.storage import datasets_under
+from conn_mask_rcnn.datasets.storage import datasets_under
 
 _OPTIONAL_PACKAGES = ("detectron2", "py_sod_metrics", "pymatting", "skimage")
 

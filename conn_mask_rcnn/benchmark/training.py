@@ -18,9 +18,9 @@ from conn_mask_rcnn.benchmark.rows import Reading, Row, fastest, ratio, speedup
 from conn_mask_rcnn.benchmark.timing import Call, gpu_peak, race
 from conn_mask_rcnn.benchmark.workload import Workload
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
-from conn_mask_rcnn.data import convert
-from conn_mask_rcnn.data.datasets import list_datasets
-from conn_mask_rcnn.data.storage import save_dataset
+from conn_mask_rcnn.datasets.convert import sources
+from conn_mask_rcnn.datasets.loading import list_datasets
+from conn_mask_rcnn.datasets.storage import save_dataset
 from conn_mask_rcnn.plugin.catalog import register_datasets
 from conn_mask_rcnn.plugin.configuration import load_config
 from conn_mask_rcnn.training.run import train
@@ -91,8 +91,8 @@ def _convert_photos(work: Workload) -> str:
     """Make the training set, once, and say what is in it."""
     files = work.duts_or_scenes("TR", _IMAGES)
     if _DATASET not in list_datasets():
-        conversion = convert.convert_folders(
-            files.kind, files.images, files.masks, convert.Options()
+        conversion = sources.convert_folders(
+            files.kind, files.images, files.masks, sources.Options()
         )
         save_dataset(_NAME, conversion.splits)
     register_datasets()

@@ -13,9 +13,9 @@ from torch.nn import functional as F
 from conn_mask_rcnn.benchmark.rows import Row, speedup
 from conn_mask_rcnn.benchmark.timing import race
 from conn_mask_rcnn.benchmark.workload import SMALL, Workload, scene
-from conn_mask_rcnn.graphs.tracing import trace
 from conn_mask_rcnn.inference import Predictor
 from conn_mask_rcnn.networks.layers import conv_block, resize
+from conn_mask_rcnn.onnx.tracing import trace
 
 _SIDE = 320
 # The paper's table 1: each block's height, and its channels in, within and out. The height 0 marks

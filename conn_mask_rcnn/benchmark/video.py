@@ -8,9 +8,9 @@ import numpy as np
 
 from conn_mask_rcnn.benchmark.rows import NotMeasured, Reading, Row, difference
 from conn_mask_rcnn.benchmark.workload import Workload
-from conn_mask_rcnn.data.listing import list_images
-from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.inference import Prediction, Predictor
+from conn_mask_rcnn.media.listing import list_images
+from conn_mask_rcnn.media.map_files import read_map
 
 _JUMP = 0.1
 # The settings of the steadying were chosen on so many clips, the first by name.

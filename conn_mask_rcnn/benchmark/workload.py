@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.layouts import Kind
-from conn_mask_rcnn.data.listing import list_images
-from conn_mask_rcnn.data.parallel import map_in_threads
-from conn_mask_rcnn.data.scenes import generate_scene
+from conn_mask_rcnn.datasets.layouts import Kind
+from conn_mask_rcnn.datasets.scenes import generate_scene
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.listing import list_images
+from conn_mask_rcnn.parallel import map_in_threads
 
 # Typical heights: a research dataset's photo, and one from the web.
 SMALL, LARGE = 300, 1200

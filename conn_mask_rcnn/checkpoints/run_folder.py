@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
-from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST
+from conn_mask_rcnn.datasets.coco import IMAGE_LIST, RESULT_LIST
 from conn_mask_rcnn.documents import read_checked_yaml
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import PARTIAL_SUFFIX, write_atomically

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from conn_mask_rcnn.cli import convert_boxes
-from conn_mask_rcnn.data.layouts import LAYOUTS
+from conn_mask_rcnn.datasets.layouts import LAYOUTS
 from conn_mask_rcnn.errors import UserError, printable
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from conn_mask_rcnn.data.coco import Record
-    from conn_mask_rcnn.data.convert import Conversion
+    from conn_mask_rcnn.datasets.coco import Record
+    from conn_mask_rcnn.datasets.convert.sources import Conversion
 
 _SPLITS = ("train", "val", "test")
 _SHEET_TILES = 48
@@ -96,7 +96,7 @@ def _add_options(parser: argparse.ArgumentParser, default_name: str | None = Non
 
 
 def run(args: argparse.Namespace) -> int:
-    from conn_mask_rcnn.data.storage import check_name, save_dataset
+    from conn_mask_rcnn.datasets.storage import check_name, save_dataset
     from conn_mask_rcnn.ownership import check_replaceable
 
     check_name(args.name)
@@ -114,10 +114,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _convert(args: argparse.Namespace) -> Conversion:
-    from conn_mask_rcnn.data import convert
+    from conn_mask_rcnn.datasets.convert import sources
 
     lists = {split: path for split in _SPLITS if (path := getattr(args, f"{split}_list"))}
-    options = convert.Options(
+    options = sources.Options(
         args.split,
         lists,
         args.into,
@@ -127,15 +127,15 @@ def _convert(args: argparse.Namespace) -> Conversion:
         args.one_class,
     )
     if args.source == "coco":
-        return convert.convert_coco(args.json, args.images, options)
+        return sources.convert_coco(args.json, args.images, options)
     if args.source == "boxes":
         masker = convert_boxes.build_masker(args)
-        return convert.convert_boxes(args.labels, args.images, options, masker, args.class_names)
+        return sources.convert_boxes(args.labels, args.images, options, masker, args.class_names)
     if args.source == "predictions":
-        return convert.convert_predictions(args.folder, args.images, options)
+        return sources.convert_predictions(args.folder, args.images, options)
     if args.source in LAYOUTS:
-        return convert.convert_release(LAYOUTS[args.source], args.folder, options)
-    return convert.convert_folders(args.source, args.images, args.masks, options)
+        return sources.convert_release(LAYOUTS[args.source], args.folder, options)
+    return sources.convert_folders(args.source, args.images, args.masks, options)
 
 
 def _print_summary(name: str, conversion: Conversion, removed: list[Path]) -> None:
@@ -143,8 +143,8 @@ def _print_summary(name: str, conversion: Conversion, removed: list[Path]) -> No
 
     from tabulate import tabulate
 
-    from conn_mask_rcnn.data.coco import foreground_share
-    from conn_mask_rcnn.data.storage import split_path
+    from conn_mask_rcnn.datasets.coco import foreground_share
+    from conn_mask_rcnn.datasets.storage import split_path
 
     rows = []
     for key, split in conversion.splits.items():
@@ -167,7 +167,7 @@ def _print_summary(name: str, conversion: Conversion, removed: list[Path]) -> No
 def _draw_contact_sheet(conversion: Conversion, path: Path) -> None:
     from PIL import ExifTags, Image
 
-    from conn_mask_rcnn.data.splits import shuffled_positions
+    from conn_mask_rcnn.datasets.splits import shuffled_positions
     from conn_mask_rcnn.drawing.sheets import contact_sheet
     from conn_mask_rcnn.files import atomic_path
 
@@ -189,9 +189,9 @@ def _draw_contact_sheet(conversion: Conversion, path: Path) -> None:
 def _draw_tile(photo: Path, record: Record) -> tuple[np.ndarray, str]:
     import numpy as np
 
-    from conn_mask_rcnn.data.images import read_image
-    from conn_mask_rcnn.data.rle import decode_mask
     from conn_mask_rcnn.drawing.overlays import overlay
+    from conn_mask_rcnn.media.images import read_image
+    from conn_mask_rcnn.media.rle import decode_mask
 
     image = read_image(photo)
     masks = np.array([decode_mask(label["segmentation"]) for label in record["annotations"]], bool)

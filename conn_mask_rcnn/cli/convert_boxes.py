@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from conn_mask_rcnn.data.box_masks import BoxMasker
+    from conn_mask_rcnn.datasets.convert.box_masks import BoxMasker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,8 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def build_masker(args: argparse.Namespace) -> BoxMasker:
-    from conn_mask_rcnn.data.box_masks import BoxMasker, Filters
-    from conn_mask_rcnn.data.storage import datasets_root
+    from conn_mask_rcnn.datasets.convert.box_masks import BoxMasker, Filters
+    from conn_mask_rcnn.datasets.storage import datasets_root
     from conn_mask_rcnn.inference.devices import choose_device
     from conn_mask_rcnn.inference.sam import Sam
 

@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from conn_mask_rcnn.inference.export import export_onnx
     from conn_mask_rcnn.inference.model import Model
+    from conn_mask_rcnn.onnx.export import export_onnx
     from conn_mask_rcnn.ownership import PRODUCER, check_replaceable
 
     if args.output.suffix != ".onnx":

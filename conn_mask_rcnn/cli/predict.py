@@ -10,7 +10,7 @@ from conn_mask_rcnn.cli.model_options import add_model_options
 from conn_mask_rcnn.errors import printable
 
 if TYPE_CHECKING:
-    from conn_mask_rcnn.jobs.pictures import Style
+    from conn_mask_rcnn.predict.pictures import Style
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,9 +68,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.inference import Predictor
-    from conn_mask_rcnn.jobs.request import Request
-    from conn_mask_rcnn.jobs.single import PIPE
-    from conn_mask_rcnn.jobs.teams import join_team
+    from conn_mask_rcnn.predict.process_group import join_team
+    from conn_mask_rcnn.predict.request import Request
+    from conn_mask_rcnn.predict.single import PIPE
 
     suffix = f".{args.format}" if args.format else ""
     request = Request(
@@ -106,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _style(args: argparse.Namespace) -> "Style":
     from conn_mask_rcnn.inference.subject import DEFAULT_MARGIN, check_margin, read_background
-    from conn_mask_rcnn.jobs.pictures import Style
+    from conn_mask_rcnn.predict.pictures import Style
 
     margin = DEFAULT_MARGIN if args.crop and args.margin is None else args.margin
     check_margin(margin or 0)

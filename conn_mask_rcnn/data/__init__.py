@@ -1,1 +1,1 @@
-"""Images, masks and datasets on disk. Needs neither PyTorch nor Detectron2."""
+"""The readers that the manual offers to scripts. They are defined in `media` and `datasets`."""

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.data.images import Photo
 from conn_mask_rcnn.inference.prediction import Prediction
 from conn_mask_rcnn.inference.subject import Subject
 from conn_mask_rcnn.matting.mattes import Matte
 from conn_mask_rcnn.matting.pyramid import largest_within
+from conn_mask_rcnn.media.images import Photo
 
 # Masks are worked out at up to this many pixels, and interpolated beyond.
 WORKING_PIXELS = 4_200_000

@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.decoding import open_image
-from conn_mask_rcnn.data.images import ImageSource, in_memory
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.decoding import open_image
+from conn_mask_rcnn.media.images import ImageSource, in_memory
 
 Item = TypeVar("Item")
 

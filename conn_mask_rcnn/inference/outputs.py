@@ -9,9 +9,9 @@ from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
 
-from conn_mask_rcnn.data.coco import IMAGE_LIST, RESULT_LIST
-from conn_mask_rcnn.data.ledger import folded
+from conn_mask_rcnn.datasets.coco import IMAGE_LIST, RESULT_LIST
 from conn_mask_rcnn.files import atomic_path
+from conn_mask_rcnn.predict.ledger import folded
 
 
 def relative_names(photos: Sequence[str | Path]) -> list[Path]:

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple, overload
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.data.images import ImageSource, Photo, is_one_image, read_photo
-from conn_mask_rcnn.data.parallel import MAX_THREADS, allowed_threads, worker_pool
 from conn_mask_rcnn.errors import UserError, needing_extras
 from conn_mask_rcnn.inference.assembly import Maps, Settings, assemble, network_level
 from conn_mask_rcnn.inference.batching import detached, is_giant, one_ahead, split_batches
 from conn_mask_rcnn.inference.devices import choose_device
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.inference.prediction import Prediction
-from conn_mask_rcnn.inference.steadying import steady
+from conn_mask_rcnn.inference.temporal_smoothing import steady
 from conn_mask_rcnn.matting.pyramid import build_pyramid
+from conn_mask_rcnn.media.images import ImageSource, Photo, is_one_image, read_photo
 from conn_mask_rcnn.memory import return_freed_memory
+from conn_mask_rcnn.parallel import MAX_THREADS, allowed_threads, worker_pool
 
 # It takes photos and the two thresholds.
 Runtime = Callable[[Sequence[np.ndarray], float, float], list[Callable[[], Maps]]]
@@ -139,7 +139,7 @@ class Predictor:
         """
         if isinstance(frames, str | os.PathLike):
             with needing_extras():
-                from conn_mask_rcnn.data.clips import read_frames
+                from conn_mask_rcnn.media.video import read_frames
             frames = (frame.pixels for frame in read_frames(Path(frames)))
         found = self._batches(frames, lambda decoded, maps: (decoded, decoded.levels[0], maps()))
         for decoded, maps in steady(_or_raise(found), self.score_threshold):
@@ -181,7 +181,7 @@ class Predictor:
             if torch.get_num_threads() > thread_limit:
                 torch.set_num_threads(thread_limit)
             return TorchRuntime(model.build_pipeline(), self.device, eager=self.eager)
-        from conn_mask_rcnn.inference.onnx_runtime import OnnxRuntime, graph_of
+        from conn_mask_rcnn.onnx.runtime import OnnxRuntime, graph_of
 
         return OnnxRuntime(graph_of(model, self.threads), self.threads)
 

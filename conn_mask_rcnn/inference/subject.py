@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 from PIL import ImageColor
 
-from conn_mask_rcnn.data.images import ImageSource, Photo, is_one_image, read_image
 from conn_mask_rcnn.drawing.cutouts import blurred_background, cutout
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.matting.mattes import Matte
+from conn_mask_rcnn.media.images import ImageSource, Photo, is_one_image, read_image
 
 Background = ImageSource | Sequence[int]
 # A background that has been read: BLUR, an RGB colour or a uint8 (h, w, 3) picture.

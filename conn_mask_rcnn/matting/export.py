@@ -8,10 +8,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.graphs.tracing import trace
 from conn_mask_rcnn.matting.network import build_matte_networks
 from conn_mask_rcnn.matting.steps import SIDE_MULTIPLE, WEIGHTS_FOLDER
 from conn_mask_rcnn.networks.layers import resize
+from conn_mask_rcnn.onnx.tracing import trace
 
 _TENSORS = "networks.safetensors"
 _COARSE_SIDE = 1024

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.data.images import Photo
+from conn_mask_rcnn.media.images import Photo
 
 # A photo of up to this many pixels has no smaller copy.
 BASE_PIXELS = 1_000_000

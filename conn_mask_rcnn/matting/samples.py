@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.matting.shapes import blur, body, log_uniform, smooth_noise, strand_layers
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.map_files import read_map
 
 SIDE = 128
 _REAL_SHARE, _HAIRY_SHARE = 0.2, 0.6

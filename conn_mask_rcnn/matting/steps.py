@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from onnxruntime import InferenceSession
 
-from conn_mask_rcnn.graphs.sessions import start_session
+from conn_mask_rcnn.onnx.sessions import start_session
 
 WEIGHTS_FOLDER = Path(__file__).with_name("weights")
 SIDE_MULTIPLE = 16

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from conn_mask_rcnn.data.ledger import refuse_mixed_pictures
-from conn_mask_rcnn.data.map_files import read_map
-from conn_mask_rcnn.data.masks import read_binary_mask
-from conn_mask_rcnn.data.names import NameIndex, images_by_name, without_extension
-from conn_mask_rcnn.data.pairing import without_photos
-from conn_mask_rcnn.data.parallel import map_in_threads
-from conn_mask_rcnn.data.problems import refuse_if_any
+from conn_mask_rcnn.datasets.convert.pairing import without_photos
+from conn_mask_rcnn.datasets.names import NameIndex, images_by_name, without_extension
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.map_files import read_map
+from conn_mask_rcnn.media.masks import read_binary_mask
 from conn_mask_rcnn.metrics.boundary import boundary_f
 from conn_mask_rcnn.metrics.maps import HALF, MapScore, resize_to_truth, score_map
 from conn_mask_rcnn.metrics.structure import score_structure
+from conn_mask_rcnn.parallel import map_in_threads
+from conn_mask_rcnn.predict.ledger import refuse_mixed_pictures
+from conn_mask_rcnn.problems import refuse_if_any
 
 # From a uint8 (H, W) map and a bool (H, W) mask to named scores, which are averaged over images.
 ExtraMetric = Callable[[np.ndarray, np.ndarray], dict[str, float]]

@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from conn_mask_rcnn.data.coco import Record, id_order
+from conn_mask_rcnn.datasets.coco import Record, id_order
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.metrics.matches import IOUS, Matches
 

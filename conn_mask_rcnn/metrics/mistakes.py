@@ -3,7 +3,7 @@
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from conn_mask_rcnn.data.rle import Rle
+from conn_mask_rcnn.media.rle import Rle
 
 MISTAKES = ("merges", "splits", "misses", "false alarms")
 PROTOCOL = """\

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from conn_mask_rcnn.data.classes import renumbered
-from conn_mask_rcnn.data.coco import (
+from conn_mask_rcnn.datasets.classes import renumbered
+from conn_mask_rcnn.datasets.coco import (
     IMAGE_LIST,
     CocoFile,
     Record,
@@ -18,12 +18,12 @@ from conn_mask_rcnn.data.coco import (
     settle_crowds,
     whole_number,
 )
-from conn_mask_rcnn.data.ledger import refuse_mixed_models
-from conn_mask_rcnn.data.names import NameIndex, path_tails
-from conn_mask_rcnn.data.problems import refuse_if_any
-from conn_mask_rcnn.data.rle import to_rle
+from conn_mask_rcnn.datasets.names import NameIndex, path_tails
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.rle import to_rle
+from conn_mask_rcnn.predict.ledger import refuse_mixed_models
+from conn_mask_rcnn.problems import refuse_if_any
 
 _NO_SUCH_CLASS = -1
 

@@ -13,7 +13,6 @@ from conn_mask_rcnn.connectivity.cubes import BACKGROUND_LOGIT
 from conn_mask_rcnn.networks.decoders import DetailDecoder
 from conn_mask_rcnn.networks.encoder import Encoder
 from conn_mask_rcnn.networks.layers import resize
-from conn_mask_rcnn.networks.ownership import Ownership, OwnershipHead
 from conn_mask_rcnn.networks.proposals import (
     CellDetector,
     Cells,
@@ -22,6 +21,7 @@ from conn_mask_rcnn.networks.proposals import (
     pick_seeds,
 )
 from conn_mask_rcnn.networks.ranking import drop_low_scores, rank_mask_logits
+from conn_mask_rcnn.networks.region_head import Ownership, OwnershipHead
 from conn_mask_rcnn.networks.regions import box_iou, crop, mask_boxes, paste, pick
 from conn_mask_rcnn.networks.structures import Batch, Links, Logits
 

@@ -13,14 +13,14 @@ from detectron2.structures import BoxMode
 
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
 from conn_mask_rcnn.config import get_config
-from conn_mask_rcnn.data.classes import merge_classes, records_with_classes
-from conn_mask_rcnn.data.coco import Record, describing, id_order, make_annotation
-from conn_mask_rcnn.data.datasets import Dataset, list_datasets, load_dataset, select_fold
-from conn_mask_rcnn.data.images import inspect_photo
-from conn_mask_rcnn.data.masks import read_binary_mask
-from conn_mask_rcnn.data.rle import encode_mask, to_rle
-from conn_mask_rcnn.data.storage import read_categories, split_path
+from conn_mask_rcnn.datasets.classes import merge_classes, records_with_classes
+from conn_mask_rcnn.datasets.coco import Record, describing, id_order, make_annotation
+from conn_mask_rcnn.datasets.loading import Dataset, list_datasets, load_dataset, select_fold
+from conn_mask_rcnn.datasets.storage import read_categories, split_path
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.images import inspect_photo
+from conn_mask_rcnn.media.masks import read_binary_mask
+from conn_mask_rcnn.media.rle import encode_mask, to_rle
 
 _POOL = " + "
 # The names that this module put into the catalog. Any other name there is the user's.

@@ -9,11 +9,11 @@ from conn_mask_rcnn.checkpoints.header import Header
 from conn_mask_rcnn.checkpoints.zoo import IMAGENET_PREFIX, has_trained_weights
 from conn_mask_rcnn.config import config_to_values, kind_of, merge_file, merge_overrides
 from conn_mask_rcnn.config.values import set_key
-from conn_mask_rcnn.data.parallel import MAX_THREADS, core_count
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.devices import choose_device
+from conn_mask_rcnn.parallel import MAX_THREADS, core_count
 from conn_mask_rcnn.plugin.catalog import is_available, register_datasets
-from conn_mask_rcnn.plugin.keys import TIMM_BACKBONE, default_config, reset_unused_keys
+from conn_mask_rcnn.plugin.unused_keys import TIMM_BACKBONE, default_config, reset_unused_keys
 from conn_mask_rcnn.registries import config_adders
 
 # The shipped configs leave these keys of Detectron2 off, as its own trainer could not run what

@@ -10,12 +10,12 @@ import torch
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
-from conn_mask_rcnn.data.classes import merge_classes, records_with_classes, renumbered
-from conn_mask_rcnn.data.coco import Record, union_mask
-from conn_mask_rcnn.data.encoding import write_picture
-from conn_mask_rcnn.data.rle import encode_mask
+from conn_mask_rcnn.datasets.classes import merge_classes, records_with_classes, renumbered
+from conn_mask_rcnn.datasets.coco import Record, union_mask
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances
+from conn_mask_rcnn.media.encoding import write_picture
+from conn_mask_rcnn.media.rle import encode_mask
 from conn_mask_rcnn.metrics.boundary import boundary_f
 from conn_mask_rcnn.metrics.instances import score_instances
 from conn_mask_rcnn.metrics.maps import HALF, score_map, summarize_maps

@@ -29,8 +29,8 @@ from conn_mask_rcnn.plugin.foreign_weights import (
     read_detectron2_file,
     read_imagenet_resnet,
 )
-from conn_mask_rcnn.plugin.keys import MODEL_RULES, refuse_unused_keys
 from conn_mask_rcnn.plugin.meta_archs import NETWORK_PREFIX
+from conn_mask_rcnn.plugin.unused_keys import MODEL_RULES, refuse_unused_keys
 from conn_mask_rcnn.registries import unregistered
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from conn_mask_rcnn.connectivity import Neighborhood
 from conn_mask_rcnn.networks.structures import Links
-from conn_mask_rcnn.plugin.keys import MODEL_RULES, refuse_unused_keys
+from conn_mask_rcnn.plugin.unused_keys import MODEL_RULES, refuse_unused_keys
 
 
 def connectivity_mask_loss(cubes: Tensor, proposals: list[Instances], links: Links) -> Tensor:

@@ -14,8 +14,8 @@ from conn_mask_rcnn.networks.build import build_network
 from conn_mask_rcnn.networks.pipeline import Pipeline
 from conn_mask_rcnn.networks.structures import Batch
 from conn_mask_rcnn.plugin.batches import Inputs, inputs_to_batch
-from conn_mask_rcnn.plugin.keys import MODEL_RULES, refuse_unused_keys
 from conn_mask_rcnn.plugin.outputs import predict_sample
+from conn_mask_rcnn.plugin.unused_keys import MODEL_RULES, refuse_unused_keys
 from conn_mask_rcnn.registries import note_source
 
 NETWORK_PREFIX = "pipeline.network."

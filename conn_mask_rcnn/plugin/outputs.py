@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from detectron2.structures import Boxes, Instances
 
-from conn_mask_rcnn.data.images import Photo
-from conn_mask_rcnn.data.parallel import thread_count
 from conn_mask_rcnn.inference.assembly import Maps, Settings, assemble, network_level
 from conn_mask_rcnn.matting.pyramid import build_pyramid
+from conn_mask_rcnn.media.images import Photo
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.pipeline import Pipeline
+from conn_mask_rcnn.parallel import thread_count
 from conn_mask_rcnn.plugin.batches import swap_channels
 
 _MASK_THRESHOLD = 0.5

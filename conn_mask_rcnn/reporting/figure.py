@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from conn_mask_rcnn.data.names import without_extension
+from conn_mask_rcnn.datasets.names import without_extension
 from conn_mask_rcnn.drawing.sheets import fit_within
 from conn_mask_rcnn.errors import UserError, printable
 from conn_mask_rcnn.reporting.scored import Scored

@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 from tqdm import tqdm
 
-from conn_mask_rcnn.data.coco import id_order
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.map_files import read_map
-from conn_mask_rcnn.data.masks import read_binary_mask
-from conn_mask_rcnn.data.names import without_extension
-from conn_mask_rcnn.data.rle import Rle, decode_mask
+from conn_mask_rcnn.datasets.coco import id_order
+from conn_mask_rcnn.datasets.names import without_extension
 from conn_mask_rcnn.drawing.overlays import overlay
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.map_files import read_map
+from conn_mask_rcnn.media.masks import read_binary_mask
+from conn_mask_rcnn.media.rle import Rle, decode_mask
 from conn_mask_rcnn.metrics import maps
 from conn_mask_rcnn.metrics.folders import score_folder
 from conn_mask_rcnn.metrics.instances import RegionMatches, match_instances, score_matches

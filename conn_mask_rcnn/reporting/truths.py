@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from conn_mask_rcnn.data.coco import RESULT_LIST, Record, read_coco, union_mask
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.listing import is_junk, list_images
-from conn_mask_rcnn.data.pairing import pair_folders
-from conn_mask_rcnn.data.parallel import map_in_threads
-from conn_mask_rcnn.data.storage import split_path
+from conn_mask_rcnn.datasets.coco import RESULT_LIST, Record, read_coco, union_mask
+from conn_mask_rcnn.datasets.convert.pairing import pair_folders
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.datasets.storage import split_path
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, relative_names
+from conn_mask_rcnn.media.listing import is_junk, list_images
+from conn_mask_rcnn.parallel import map_in_threads
 
 _MASK_FOLDER = re.compile(r"(.*[-_])?(gts?|masks?|ground[-_]?truth)", re.IGNORECASE)
 _PHOTO_FOLDER = re.compile(r"(.*[-_])?(im|imgs?|images?)", re.IGNORECASE)

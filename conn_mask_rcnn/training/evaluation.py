@@ -17,12 +17,12 @@ from torch.nn.utils import parametrize
 
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.config import kind_of
-from conn_mask_rcnn.data.parallel import map_in_threads
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.metrics import instances, maps
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.pipeline import Sizing
+from conn_mask_rcnn.parallel import map_in_threads
 from conn_mask_rcnn.plugin.batches import Inputs, swap_channels
 from conn_mask_rcnn.plugin.catalog import get_dataset
 from conn_mask_rcnn.plugin.evaluators import InstanceEvaluator, SaliencyEvaluator, Scores

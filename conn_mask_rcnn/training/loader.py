@@ -13,9 +13,9 @@ from detectron2.data import build_detection_train_loader
 from detectron2.utils import comm
 
 from conn_mask_rcnn.config import kind_of
-from conn_mask_rcnn.data.classes import records_with_classes, renumbered
-from conn_mask_rcnn.data.coco import Record, refuse_only_crowds
-from conn_mask_rcnn.data.datasets import Dataset
+from conn_mask_rcnn.datasets.classes import records_with_classes, renumbered
+from conn_mask_rcnn.datasets.coco import Record, refuse_only_crowds
+from conn_mask_rcnn.datasets.loading import Dataset
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.plugin.catalog import get_dataset, with_box_modes
 from conn_mask_rcnn.training.augmentation import training_size

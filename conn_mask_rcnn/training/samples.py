@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from torch import Tensor
 
-from conn_mask_rcnn.data.coco import Record
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.masks import split_components
-from conn_mask_rcnn.data.rle import decode_mask
+from conn_mask_rcnn.datasets.coco import Record
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.masks import split_components
+from conn_mask_rcnn.media.rle import decode_mask
 from conn_mask_rcnn.networks.structures import UNOWNED
 
 

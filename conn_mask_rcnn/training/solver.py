@@ -17,7 +17,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.plugin.initialization import backbone_parameters
-from conn_mask_rcnn.plugin.keys import SCHEDULE_RULES, SOLVER_RULES, refuse_unused_keys
+from conn_mask_rcnn.plugin.unused_keys import SCHEDULE_RULES, SOLVER_RULES, refuse_unused_keys
 
 
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:

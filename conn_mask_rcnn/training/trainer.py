@@ -32,7 +32,7 @@ from conn_mask_rcnn.checkpoints.weights import (
 )
 from conn_mask_rcnn.checkpoints.zoo import strip_url
 from conn_mask_rcnn.config import config_to_values, kind_of
-from conn_mask_rcnn.data.classes import merge_classes
+from conn_mask_rcnn.datasets.classes import merge_classes
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.plugin.catalog import pooled_name
 from conn_mask_rcnn.plugin.initialization import (
@@ -41,7 +41,7 @@ from conn_mask_rcnn.plugin.initialization import (
     check_weights,
     load_weights,
 )
-from conn_mask_rcnn.plugin.keys import LOADER_RULES, TEST_RULES, refuse_unused_keys
+from conn_mask_rcnn.plugin.unused_keys import LOADER_RULES, TEST_RULES, refuse_unused_keys
 from conn_mask_rcnn.registries import HOOK_REGISTRY
 from conn_mask_rcnn.training import evaluation, hooks, solver, state
 from conn_mask_rcnn.training.loader import CanvasLoader, load_datasets, stock_loader

@@ -19,9 +19,9 @@ from conn_mask_rcnn.checkpoints.weights import (
     write_weights,
 )
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.map_files import read_map
-from conn_mask_rcnn.data.scenes import generate_scene
+from conn_mask_rcnn.datasets.scenes import generate_scene
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.map_files import read_map
 from conn_mask_rcnn.training.run import evaluate, train
 from tests.tiny import tiny_config
 

@@ -12,10 +12,10 @@ from conn_mask_rcnn.benchmark.subjects import VIEWS, is_lost
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES, find_weights
 from conn_mask_rcnn.config import get_config
-from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.drawing.cutouts import cutout
 from conn_mask_rcnn.drawing.sheets import fit_within
 from conn_mask_rcnn.inference.model import Model
+from conn_mask_rcnn.media.masks import read_binary_mask
 from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
 from conn_mask_rcnn.networks.folding import fold_constants
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.data.scenes import generate_scene
-from tests.data.samples import save
+from conn_mask_rcnn.datasets.scenes import generate_scene
+from tests.samples import save
 
 
 def add_photos(*names):

@@ -7,10 +7,10 @@ import pytest
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.classes import merge_classes, records_with_classes
-from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.datasets.classes import merge_classes, records_with_classes
+from conn_mask_rcnn.datasets.loading import load_dataset
 from tests.cli.files import listed
-from tests.data.samples import coco_file, photo, save, save_json
+from tests.samples import coco_file, photo, save, save_json
 from tests.tiny import tiny_command
 
 

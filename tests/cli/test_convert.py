@@ -7,11 +7,11 @@ import pytest
 from pycocotools.coco import COCO
 
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.datasets import list_datasets, load_dataset
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.rle import decode_mask, encode_mask
-from tests.data import samples
-from tests.data.samples import COLOURS, STORED, coco_file, labels, photo, save, save_json
+from conn_mask_rcnn.datasets.loading import list_datasets, load_dataset
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.rle import decode_mask, encode_mask
+from tests import samples
+from tests.samples import COLOURS, STORED, coco_file, labels, photo, save, save_json
 
 PHOTOS, MASKS, OUTPUT = Path("my photos"), Path("masks"), Path("datasets/own")
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.rle import encode_mask
-from tests.data.samples import box, coco_file, grey, labels, photo, save, save_json
+from conn_mask_rcnn.media.rle import encode_mask
+from tests.samples import box, coco_file, grey, labels, photo, save, save_json
 
 MASK = labels() > 0
 DOG = {"category_id": 90, "segmentation": encode_mask(box(5, 10, 25, 30)), "score": 0.9}

@@ -6,8 +6,8 @@ from skimage import data
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.media.images import read_image
 
 
 def test_the_file_alone_gives_the_predictors_zero_one_and_many_objects(trained, tmp_path):

@@ -7,11 +7,11 @@ from PIL import Image, ImageCms
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.rle import decode_mask
-from conn_mask_rcnn.data.scenes import generate_scene
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.datasets.scenes import generate_scene
+from conn_mask_rcnn.media.rle import decode_mask
 from tests.cli.files import add_photos, files_in, listed, pixels
-from tests.data.samples import save
+from tests.samples import save
 from tests.tiny import scores_of
 
 KINDS = ("map", "mask", "cutout", "overlay", "instances")

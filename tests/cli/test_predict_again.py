@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.ledger import LEDGER_FILE
-from conn_mask_rcnn.jobs import saving
+from conn_mask_rcnn.predict import saving
+from conn_mask_rcnn.predict.ledger import LEDGER_FILE
 from tests.cli.files import add_photos, files_in, listed, pixels
-from tests.data.samples import save, save_json
+from tests.samples import save, save_json
 
 
 def names_listed():

@@ -12,11 +12,11 @@ import pytest
 from PIL import Image
 
 from conn_mask_rcnn import Predictor
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.jobs import photos
-from conn_mask_rcnn.jobs.inputs import Inputs
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.predict import photos
+from conn_mask_rcnn.predict.inputs import Inputs
 from tests.cli.files import add_photos, files_in, listed, pixels
-from tests.data.samples import save
+from tests.samples import save
 
 
 @pytest.fixture

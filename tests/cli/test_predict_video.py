@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from conn_mask_rcnn import Predictor
-from conn_mask_rcnn.data.clips import read_frames
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.video import read_frames
 from tests.cli.files import add_photos, files_in
-from tests.data.samples import save_clip
+from tests.samples import save_clip
 
 
 @pytest.fixture

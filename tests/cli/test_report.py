@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.masks import read_binary_mask
-from conn_mask_rcnn.data.scenes import write_scenes
-from conn_mask_rcnn.data.storage import datasets_under
-from tests.data.samples import save, save_json
+from conn_mask_rcnn.datasets.scenes import write_scenes
+from conn_mask_rcnn.datasets.storage import datasets_under
+from conn_mask_rcnn.media.masks import read_binary_mask
+from tests.samples import save, save_json
 
 
 class Page(HTMLParser):

@@ -6,7 +6,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from conn_mask_rcnn.checkpoints.weights import read_state
 from conn_mask_rcnn.cli import main
-from tests.data.samples import coco_file, photo, save, save_json
+from tests.samples import coco_file, photo, save, save_json
 from tests.tiny import scores_of, tiny_command
 
 

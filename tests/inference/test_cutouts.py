@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 from conn_mask_rcnn import UserError
-from conn_mask_rcnn.data.images import Photo
 from conn_mask_rcnn.inference.assembly import Maps, Settings, assemble
 from conn_mask_rcnn.matting.pyramid import build_pyramid
-from tests.data.samples import save
+from conn_mask_rcnn.media.images import Photo
+from tests.samples import save
 
 RED, BLUE, GREEN = [220, 30, 30], [30, 30, 220], [40, 200, 60]
 

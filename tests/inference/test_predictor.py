@@ -13,10 +13,10 @@ import torch
 from PIL import Image
 
 from conn_mask_rcnn import Predictor, UserError
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.inference.assembly import WORKING_PIXELS
-from tests.data.samples import STORED, save
+from conn_mask_rcnn.media.images import read_image
+from tests.samples import STORED, save
 
 
 @pytest.fixture

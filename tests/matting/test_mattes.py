@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.benchmark.mattes import edge_error
-from conn_mask_rcnn.data.images import Photo
-from conn_mask_rcnn.data.map_files import read_map
 from conn_mask_rcnn.matting import steps
 from conn_mask_rcnn.matting.export import load_matte_networks
 from conn_mask_rcnn.matting.mattes import Matte
 from conn_mask_rcnn.matting.pyramid import build_pyramid
+from conn_mask_rcnn.media.images import Photo
+from conn_mask_rcnn.media.map_files import read_map
 
 FUR, GRASS = np.array([190, 120, 60]), np.array([40, 110, 70])
 

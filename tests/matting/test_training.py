@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from conn_mask_rcnn.data.images import read_image
-from conn_mask_rcnn.data.masks import read_binary_mask
 from conn_mask_rcnn.matting import training
 from conn_mask_rcnn.matting.samples import SIDE, draw_sample
-from tests.data.samples import save
+from conn_mask_rcnn.media.images import read_image
+from conn_mask_rcnn.media.masks import read_binary_mask
+from tests.samples import save
 
 
 @pytest.fixture

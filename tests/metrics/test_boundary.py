@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from conn_mask_rcnn.metrics.boundary import boundary_f
-from tests.data.samples import box
+from tests.samples import box
 
 
 def left_of(column):

@@ -4,11 +4,11 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from conn_mask_rcnn.data.coco import make_annotation
-from conn_mask_rcnn.data.rle import encode_mask
+from conn_mask_rcnn.datasets.coco import make_annotation
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.rle import encode_mask
 from conn_mask_rcnn.metrics.instances import score_instances
-from tests.data.samples import box
+from tests.samples import box
 
 
 def strip(start, stop):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.cocoeval import COCOeval
 
-from conn_mask_rcnn.data.rle import encode_mask
+from conn_mask_rcnn.media.rle import encode_mask
 from conn_mask_rcnn.metrics.instances import RegionMatches, _by_position, _index, match_instances
 from conn_mask_rcnn.metrics.mistakes import count_mistakes
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from py_sod_metrics import Emeasure, Smeasure, WeightedFmeasure
 
-from conn_mask_rcnn.data.map_files import read_map
+from conn_mask_rcnn.media.map_files import read_map
 from conn_mask_rcnn.metrics.structure import score_structure
 
 

@@ -4,7 +4,7 @@ import torch
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.checkpoints.weights import load_network
 from conn_mask_rcnn.connectivity import cube_to_map, flip_cube
-from conn_mask_rcnn.data.scenes import generate_scene
+from conn_mask_rcnn.datasets.scenes import generate_scene
 from conn_mask_rcnn.networks.build import build_network
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.structures import Batch

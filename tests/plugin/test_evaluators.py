@@ -6,8 +6,8 @@ import torch
 from detectron2.structures import Instances
 
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.rle import decode_mask
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.media.rle import decode_mask
 from conn_mask_rcnn.plugin import InstanceEvaluator, SaliencyEvaluator
 from tests.tiny import scores_of
 

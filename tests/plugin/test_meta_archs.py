@@ -9,8 +9,8 @@ from detectron2.engine import DefaultPredictor
 from detectron2.modeling import build_model
 
 from conn_mask_rcnn import Predictor
-from conn_mask_rcnn.data.images import read_image
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.images import read_image
 from conn_mask_rcnn.plugin import register_datasets
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from tests.tiny import recipe_config, tiny_config

@@ -18,8 +18,8 @@ from skimage import data
 from conn_mask_rcnn import Predictor, UserError
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.config import list_configs
-from conn_mask_rcnn.data.datasets import load_dataset
-from conn_mask_rcnn.data.images import read_image
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.media.images import read_image
 from conn_mask_rcnn.plugin import ConnectivityMaskHead, UpsampleConvMaskHead, load_config, model_zoo
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from tests.tiny import recipe_config, scores_of, tiny_config

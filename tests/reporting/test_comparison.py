@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.masks import read_binary_mask
-from conn_mask_rcnn.data.scenes import write_scenes
+from conn_mask_rcnn.datasets.scenes import write_scenes
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.masks import read_binary_mask
 from conn_mask_rcnn.reporting.comparison import Options, compare, name_paths
 from conn_mask_rcnn.reporting.truths import folder_truths
 

@@ -5,7 +5,7 @@ import pytest
 
 from conn_mask_rcnn import Predictor, UserError
 from conn_mask_rcnn.cli import main
-from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.training.run import train
 from tests.tiny import OVERFIT, tiny_config
 

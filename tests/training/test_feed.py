@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from conn_mask_rcnn.data.datasets import load_dataset
+from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.training.feed import Order, feed
 from conn_mask_rcnn.training.loader import CanvasLoader

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from conn_mask_rcnn.data.coco import make_annotation
-from conn_mask_rcnn.data.rle import encode_mask
+from conn_mask_rcnn.datasets.coco import make_annotation
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.rle import encode_mask
 from conn_mask_rcnn.networks.structures import UNOWNED
 from conn_mask_rcnn.plugin.batches import batch_to_inputs
 from conn_mask_rcnn.training.augmentation import Augmentation
 from conn_mask_rcnn.training.samples import Canvases, Sample, decode_sample
-from tests.data.samples import save
+from tests.samples import save
 
 SIDE = 64
 RING, BLOCK, LINE, CROWD = MASKS = np.zeros((4, SIDE, SIDE), bool)

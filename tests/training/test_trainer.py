@@ -23,7 +23,7 @@ from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.checkpoints.weights import read_state
 from conn_mask_rcnn.plugin import ConnNet
 from conn_mask_rcnn.training import Trainer
-from tests.data.samples import coco_file, photo, save, save_json
+from tests.samples import coco_file, photo, save, save_json
 from tests.tiny import recipe_config, scores_of, tiny_config, tiny_overrides
 
 pytestmark = pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")

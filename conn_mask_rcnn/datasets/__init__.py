@@ -1,0 +1,1 @@
+"""Labelled datasets: their stored form, and finding them by name."""

@@ -1,0 +1,124 @@
+"""Every key, for each kind of model, is read or refused."""
+
+import json
+from pathlib import Path
+
+import pytest
+from detectron2.config import CfgNode
+
+from conn_mask_rcnn.checkpoints.header import read_header
+from conn_mask_rcnn.config import kind_of
+from conn_mask_rcnn.config.values import flatten, is_under, set_key
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.plugin import load_config
+from conn_mask_rcnn.plugin.configuration import restore_config
+from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys
+from conn_mask_rcnn.training import Trainer
+from tests.tiny import tiny_config
+
+# Read only where they apply, which these runs do not reach, or true of every run.
+ELSEWHERE = """VERSION GLOBAL MODEL.ALLOW_PICKLE MODEL.ENCODER.FILE MODEL.INT8 MODEL.MASK_ON
+INPUT.MASK_FORMAT DATALOADER.ASPECT_RATIO_GROUPING DATASETS.MIN_COMPONENT_AREA DATASETS.CLASS_NAMES
+DATASETS.CLASS_IDS SOLVER.COMPILE SOLVER.CUDA_GRAPH SOLVER.AMP SOLVER.NUM_DECAYS TEST.AUG.SCALES"""
+# An R-CNN's model is Detectron2's own, which reads these for the parts that it is told to build.
+OF_STOCK_MODELS = """MODEL.RETINANET MODEL.SEM_SEG_HEAD MODEL.PANOPTIC_FPN MODEL.ROI_KEYPOINT_HEAD
+MODEL.ROI_BOX_CASCADE_HEAD MODEL.ANCHOR_GENERATOR.ANGLES
+MODEL.ROI_BOX_HEAD.FED_LOSS_FREQ_WEIGHT_POWER MODEL.ROI_MASK_HEAD.CLS_AGNOSTIC_MASK
+MODEL.ENCODER.NAME MODEL.RESNETS.STRIDE_IN_1X1"""
+
+
+def recording(node, reads, prefix=""):
+    """A copy of a config that notes each key whose value is asked for by name."""
+
+    class Recording(CfgNode):
+        def __getattr__(self, name):
+            reads.add(prefix + name)
+            return super().__getattr__(name)
+
+        def get(self, name, default=None):
+            reads.add(prefix + name)
+            return super().get(name, default)
+
+        def dump(self):
+            return CfgNode(json.loads(json.dumps(self))).dump()
+
+    copy = Recording()
+    for key, value in node.items():
+        copy[key] = recording(value, reads, f"{prefix}{key}.") if isinstance(value, dict) else value
+    return copy
+
+
+def other_than(value):
+    if isinstance(value, bool):
+        return not value
+    return (
+        [7, 7]
+        if isinstance(value, list)
+        else "other"
+        if isinstance(value, str)
+        else (value or 0) + 7
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["connnet_fpn", "zoo/objects", "zoo/instances", "conn_mask_rcnn", "conn_mask_rcnn_convnext"],
+)
+def test_each_key_is_read_or_refused(name, scenes, tmp_path):
+    sets = "DATASETS.VAL ('scenes_val@1of3',) DATASETS.TEST ('scenes_val@1of3',)"
+    cfg, reads, ignored = tiny_config(name, tmp_path, *sets.split()), set(), []
+    Trainer(recording(cfg, reads)).train()
+    excused = ELSEWHERE.split() + OF_STOCK_MODELS.split() * (not kind_of(cfg).is_network)
+    for key, value in flatten(cfg).items():
+        if key not in reads and not is_under(key, excused):
+            set_key(changed := cfg.clone(), key, other_than(value))
+            try:
+                refuse_unused_keys(changed, ALL_RULES)
+                ignored.append(key)
+            except UserError as error:
+                assert key in str(error)
+    assert not ignored
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "advice"),
+    [
+        ("connnet_fpn", "MODEL.RESNETS.DEPTH 101", "MODEL.ENCODER.NAME"),
+        ("connnet_fpn", "INPUT.CROP.ENABLED True", "INPUT.AUGMENT.ZOOM"),
+        ("conn_mask_rcnn", "MODEL.ENCODER.NAME test_convnext", "build_timm_fpn_backbone"),
+        ("mask_rcnn", "MODEL.CONNECTIVITY.NEIGHBORHOOD N4", "ConnectivityMaskHead"),
+        ("zoo/instances", "MODEL.ROI_HEADS.SCORE_THRESH_TEST 0.7", "INSTANCES.SCORE_THRESHOLD"),
+    ],
+)
+def test_a_refusal_names_the_key_to_use(name, setting, advice, scenes):
+    with pytest.raises(UserError, match=f"{setting.split()[0]}.*{advice}"):
+        Trainer(tiny_config(name, "", *setting.split()))
+
+
+def test_detections_per_image_and_the_reference_world_size_are_honoured(scenes):
+    settings = "TEST.DETECTIONS_PER_IMAGE 2 SOLVER.REFERENCE_WORLD_SIZE 2"
+    trainer = Trainer(tiny_config("zoo/instances", "", *settings.split()))
+    assert (trainer.cfg.SOLVER.IMS_PER_BATCH, trainer.max_iter) == (2, 4)
+    images = trainer.step.augmentation(next(iter(trainer.data_loader))).images
+    assert trainer.model.network.eval()(images).scores.shape == (2, 2)
+
+
+def test_setting_detectron2s_key_turns_the_projects_stand_in_off():
+    solver = load_config(
+        "connnet_fpn", ["SOLVER.AMP.ENABLED", "False", "SOLVER.CLIP_GRADIENTS.ENABLED", "True"]
+    ).SOLVER
+    assert (solver.BFLOAT16, solver.MAX_GRAD_NORM) == (False, 0)
+
+
+def test_other_training_data_drops_the_inherited_sets_that_are_absent(scenes):
+    sets = load_config("zoo/instances", ["DATASETS.TRAIN", "('scenes_train',)"]).DATASETS
+    assert sets.VAL == sets.TEST == sets.TRAIN_SHARES == ()
+
+
+def test_a_config_of_release_0_2_keeps_its_meaning_and_loses_what_it_ignored(tmp_path):
+    header = read_header(Path(__file__).parents[1] / "fixtures/weights_v1/model.safetensors")
+    header.config["MODEL"]["RESNETS"]["DEPTH"] = 101
+    (tmp_path / "config.yaml").write_text(CfgNode(header.config).dump())
+    for cfg in (restore_config(header), load_config(tmp_path / "config.yaml")):
+        assert cfg.SOLVER.MAX_GRAD_NORM == 1 and not cfg.SOLVER.CLIP_GRADIENTS.ENABLED
+        assert cfg.DATALOADER.BATCHED and cfg.MODEL.RESNETS.DEPTH == 50
