@@ -4,10 +4,8 @@ name: conn_mask_rcnn
 channels:
   - conda-forge
 dependencies:
-  - python >=3.11,<3.13
+  - python 3.13.*
   - detectron2 ==0.6
-  - timm
-  - numpy <2.3.5 # PySODMetrics' limit
   - pip
   - pip:
       - -e .[dev]
