@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from conn_mask_rcnn.inference.subject import DEFAULT_MARGIN, Background, Subject
+from conn_mask_rcnn.media.encoding import tagged_image
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,8 @@ class Prediction:
     ) -> Image.Image:
         """The subject with soft edges in its own colours: RGBA, or RGB on a background.
 
+        The image's `save` writes the photo's colour profile and dpi.
+
         Args:
             background: a colour, "blur" for the photo out of focus, or a picture, which is scaled
                 and trimmed to cover the result.
@@ -53,7 +56,5 @@ class Prediction:
             crop: to the subject's box and a `margin`, a share of its longer side.
         """
         pixels = self.subject.cut_out(background, instance, margin if crop else None)
-        picture = Image.fromarray(pixels)
-        if profile := self.subject.photo.profile:
-            picture.info["icc_profile"] = profile
-        return picture
+        photo = self.subject.photo
+        return tagged_image(pixels, photo.profile, photo.dpi)

@@ -13,10 +13,11 @@ from PIL import ImageColor
 from conn_mask_rcnn.drawing.cutouts import blurred_background, cutout
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.matting.mattes import Matte
-from conn_mask_rcnn.media.images import ImageSource, Photo, is_one_image, read_image
+from conn_mask_rcnn.media.colours import from_srgb, to_srgb
+from conn_mask_rcnn.media.images import ImageSource, Photo, is_one_image, read_photo
 
 Background = ImageSource | Sequence[int]
-# A background that has been read: BLUR, an RGB colour or a uint8 (h, w, 3) picture.
+# A background that has been read: BLUR, or in sRGB a colour or a uint8 (h, w, 3) picture.
 Backdrop = str | tuple[int, int, int] | np.ndarray
 
 BLUR = "blur"
@@ -36,7 +37,7 @@ class Subject:
         opacity = self.matte.opacity
         if instance is not None:
             label = self._label_of(instance)
-            own = (self.matte.territories == label) * np.uint8(255)
+            own = np.where(self.matte.territories == label, np.uint8(255), np.uint8(0))
             opacity = cv2.multiply(opacity, cv2.resize(own, opacity.shape[::-1]), scale=1 / 255)
         opacity = cv2.resize(opacity, self.photo.pixels.shape[1::-1])
         if self.photo.alpha is not None:
@@ -60,7 +61,10 @@ class Subject:
         if isinstance(backdrop, str):
             backdrop = blurred_background(pixels, opacity)
         elif isinstance(backdrop, np.ndarray):
-            backdrop = _covering(backdrop, *opacity.shape)
+            backdrop = from_srgb(_covering(backdrop, *opacity.shape), self.photo.profile)
+        elif backdrop is not None:
+            red, green, blue = from_srgb(np.array([[backdrop]], np.uint8), self.photo.profile).flat
+            backdrop = int(red), int(green), int(blue)
         return cutout(pixels, opacity, backdrop, in_place=in_place)
 
     def _label_of(self, instance: int) -> int:
@@ -84,7 +88,8 @@ def read_background(background: Background) -> Backdrop:
                 "colour as white or '#00b140', and leave it out for a transparent one"
             )
     if is_one_image(background) and getattr(background, "ndim", 3) != 1:
-        return read_image(background)  # type: ignore[arg-type]
+        picture = read_photo(background)  # type: ignore[arg-type]
+        return to_srgb(picture.flattened(), picture.profile)
     colour = np.asarray(background)
     is_whole = colour.dtype.kind in "iu" and colour.shape in ((3,), (4,))
     if not (is_whole and 0 <= colour.min() <= colour.max() <= 255 and (colour[3:] == 255).all()):

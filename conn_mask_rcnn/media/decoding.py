@@ -19,6 +19,8 @@ MAX_PIXELS = 210_000_000
 
 # Pillow's plugins report a damaged file in all of these ways.
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
+_EXIF_ERRORS = (SyntaxError, ValueError, TypeError, struct.error)
+_INCHES = {2: 1, 3: 1 / 2.54}  # by EXIF's unit of resolution
 _PILLOWS_OWN_LIMIT = 2**30 // 12
 # By EXIF orientation. `ImageOps.exif_transpose` also rewrites the EXIF, and fails on a bad tag.
 _TRANSPOSITIONS = {
@@ -31,8 +33,6 @@ _TRANSPOSITIONS = {
     8: Image.Transpose.ROTATE_90,
 }
 
-with suppress(ModuleNotFoundError):  # Pillow's wheels read AVIF, and conda's build needs this
-    import pillow_avif  # noqa: F401
 register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 # Pillow has these limits only for the whole process. One that the program has set stays.
 if Image.MAX_IMAGE_PIXELS == _PILLOWS_OWN_LIMIT:
@@ -81,9 +81,24 @@ def orientation_of(image: Image.Image) -> int:
     """The EXIF orientation, from 1 to 8. It is 1 for upright pixels, and where EXIF is garbled."""
     try:
         tag = image.getexif().get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, TypeError, struct.error):
+    except _EXIF_ERRORS:
         return 1
     return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
+
+
+def resolution_of(image: Image.Image) -> tuple[float, float] | None:
+    """The dots per inch across and down the upright picture, if the file states them."""
+    dpi = image.info.get("dpi")
+    with suppress(*_EXIF_ERRORS):
+        exif = image.getexif()
+        if dpi is None and (inches := _INCHES.get(exif.get(ExifTags.Base.ResolutionUnit, 2))):
+            across = exif.get(ExifTags.Base.XResolution, 0)
+            dpi = across / inches, exif.get(ExifTags.Base.YResolution, across) / inches
+    # Pillow gives 1 for a TIFF that states none, and a JPEG holds no more than 16 bits.
+    if dpi is None or not all(1 < dots < 2**16 for dots in dpi):
+        return None
+    across, down = map(float, dpi)
+    return (down, across) if orientation_of(image) >= 5 else (across, down)
 
 
 def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Pictures as PNG, WebP or JPEG files."""
 
+import struct
 import zlib
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +12,9 @@ from PIL import ExifTags, Image, PngImagePlugin
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import atomic_path
 
+Dpi = tuple[float, float]
+
+_METRES_PER_INCH = 0.0254
 _MAX_COPIED_BYTES = 300_000_000
 _TO_OPENCV_ORDER = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
 _PNG_HEADER_BYTES = 33
@@ -22,23 +26,61 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
 _LONGEST_SIDES = {"WEBP": 16_383, "JPEG": 65_500}
 
 
+class TaggedImage(Image.Image):
+    """A PIL image that is saved with the colour profile and dpi of its `info`.
+
+    Pillow by itself writes the profile to only some formats, and the dpi to none.
+    """
+
+    def save(self, fp: Any, format: str | None = None, **params: Any) -> None:
+        if self.mode in ("RGB", "RGBA") and "icc_profile" in self.info:
+            params.setdefault("icc_profile", self.info["icc_profile"])
+        if dpi := params.get("dpi", self.info.get("dpi")):
+            params["dpi"] = dpi
+            # WebP, AVIF and HEIC have no other place for it.
+            if not params.get("exif"):
+                params["exif"] = _resolution_tags(dpi).tobytes()
+        super().save(fp, format, **params)
+
+    def _new(self, im: Any) -> Image.Image:
+        """So that what `convert`, `resize` or `crop` return is saved in the same way."""
+        derived = super()._new(im)
+        derived.__class__ = TaggedImage
+        return derived
+
+
+def tagged_image(pixels: np.ndarray, icc_profile: bytes | None, dpi: Dpi | None) -> Image.Image:
+    """uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4), as an image whose `save` keeps these."""
+    image = Image.fromarray(pixels)
+    image.__class__ = TaggedImage  # Pillow has no constructor for a subclass
+    if icc_profile:
+        image.info["icc_profile"] = icc_profile
+    if dpi:
+        image.info["dpi"] = dpi
+    return image
+
+
 def encode_picture(
     file: IO[bytes],
     pixels: np.ndarray,
     suffix: str = ".png",
     icc_profile: bytes | None = None,
     software: str = "",
+    dpi: Dpi | None = None,
 ) -> None:
     """Write uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4). `software` goes into its EXIF."""
     kind, exif = Image.registered_extensions()[suffix.lower()], Image.Exif()
     if max(pixels.shape[:2]) > _LONGEST_SIDES.get(kind, 2**31):
         raise UserError(f"{kind} takes no side of over {_LONGEST_SIDES[kind]:,} pixels: use PNG")
-    exif[ExifTags.Base.Software] = software
-    tags = exif.tobytes() if software else b""
+    if software:
+        exif[ExifTags.Base.Software] = software
     # OpenCV's PNG is several times faster, but needs a copy in its own order of channels.
     if kind != "PNG" or pixels.size > _MAX_COPIED_BYTES:
-        options = _SAVE_OPTIONS[kind] | {"lossless": pixels.ndim == 2, "exif": tags}
-        Image.fromarray(pixels).save(file, kind, icc_profile=icc_profile, **options)
+        options = _SAVE_OPTIONS[kind] | {
+            "lossless": pixels.ndim == 2,
+            "exif": exif.tobytes() if exif else b"",
+        }
+        tagged_image(pixels, icc_profile, dpi).save(file, kind, **options)
         return
     if pixels.ndim == 3:
         pixels = cv2.cvtColor(pixels, _TO_OPENCV_ORDER[pixels.shape[2]])
@@ -46,14 +88,28 @@ def encode_picture(
     file.write(png[:_PNG_HEADER_BYTES])
     if icc_profile:
         PngImagePlugin.putchunk(file, b"iCCP", b"ICC Profile\0\0", zlib.compress(icc_profile))
-    if tags:
-        PngImagePlugin.putchunk(file, b"eXIf", tags.removeprefix(b"Exif\0\0"))
+    if dpi:
+        per_metre = (round(dots / _METRES_PER_INCH) for dots in dpi)
+        PngImagePlugin.putchunk(file, b"pHYs", struct.pack(">IIB", *per_metre, 1))
+    if exif:
+        PngImagePlugin.putchunk(file, b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
     file.write(png[_PNG_HEADER_BYTES:])
 
 
 def write_picture(
-    path: Path, pixels: np.ndarray, icc_profile: bytes | None = None, software: str = ""
+    path: Path,
+    pixels: np.ndarray,
+    icc_profile: bytes | None = None,
+    software: str = "",
+    dpi: Dpi | None = None,
 ) -> None:
     """In the format that the suffix names."""
     with atomic_path(path, durable=False) as scratch, scratch.open("wb") as file:
-        encode_picture(file, pixels, path.suffix, icc_profile, software)
+        encode_picture(file, pixels, path.suffix, icc_profile, software, dpi)
+
+
+def _resolution_tags(dpi: Dpi) -> Image.Exif:
+    exif = Image.Exif()
+    exif[ExifTags.Base.XResolution], exif[ExifTags.Base.YResolution] = dpi
+    exif[ExifTags.Base.ResolutionUnit] = 2  # inches
+    return exif

@@ -3,23 +3,26 @@
 import io
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms
+from PIL import Image
 
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media import depth
+from conn_mask_rcnn.media.colours import is_working_space, transform_to_srgb
 from conn_mask_rcnn.media.decoding import (
     check_size,
     has_more_frames,
     open_image,
     orientation_of,
+    resolution_of,
     turn_upright,
 )
+from conn_mask_rcnn.media.profiles import stated_profile
 
 ImageSource = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
@@ -28,6 +31,8 @@ ImageSource = (
 _BAND_PIXELS = 1 << 20
 # What shows must be at least this bright, out of 255, to be put on black and not on white.
 _BRIGHT = 192
+# A deep photo that stays below this, out of 255, leaves at least two of its bits unused.
+_DIM = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +41,25 @@ class Photo:
     Attributes:
         pixels: uint8 (H, W, 3) upright RGB, writable and C-contiguous.
         alpha: uint8 (H, W), or None for an opaque photo. `pixels` are black where it is 0.
-        profile: The ICC profile that `pixels` are in, if the file has one for RGB.
+        profile: The ICC profile that `pixels` are in, or None for sRGB.
         has_more_frames: The file has further pages or frames, which are not read.
+        dpi: Dots per inch across and down, if the file states them.
+        brightened: `pixels` stretched, for a deep photo that is too dark for a model.
     """
 
     pixels: np.ndarray
     alpha: np.ndarray | None = None
     profile: bytes | None = None
     has_more_frames: bool = False
+    dpi: tuple[float, float] | None = None
+    brightened: np.ndarray | None = None
+
+    def for_model(self) -> "Photo":
+        """The photo that a model is given. No result shows these pixels."""
+        return self if self.brightened is None else Photo(self.brightened, self.alpha)
 
     def flattened(self) -> np.ndarray:
-        """What a model sees: uint8 (H, W, 3), on a ground that sets off what is not transparent."""
+        """uint8 (H, W, 3), on a ground that sets off what is not transparent."""
         if self.alpha is None:
             return self.pixels
         is_bright = np.mean(cv2.mean(self.pixels, self.alpha)[:3]) >= _BRIGHT
@@ -72,14 +85,27 @@ def read_photo(source: ImageSource) -> Photo:
             f"got {type(source).__name__}"
         )
     with open_image(source) as image:
-        image.load()
-        turn = orientation_of(image)
-        profile = image.info.get("icc_profile")
-        pixels = _in_bands(to_eight_bits(image), _rgb_converter(image.mode, profile), turn)
-        if (alpha := alpha_channel(image, turn)) is not None:
-            pixels[alpha == 0] = 0
-        profile = profile if image.mode in ("RGB", "RGBA", "P") else None
-        return Photo(pixels, alpha, profile, has_more_frames(image))
+        return _decode(image)
+
+
+def _decode(image: Image.Image) -> Photo:
+    # Loading makes Pillow forget these.
+    deep_file = getattr(image, "fp", None) if depth.is_deep_colour(image) else None
+    profile, dpi = stated_profile(image), resolution_of(image)
+    image.load()
+    turn, deep = orientation_of(image), None
+    if depth.is_deep_grey(image):
+        deep = np.asarray(image)
+    elif deep_file and not deep_file.closed and np.max(image.getextrema()[:3]) < _DIM:
+        deep = depth.read_deep_colours(deep_file)
+    shown = image if deep is None else Image.fromarray(depth.as_stated(deep, image))
+    to_rgb, profile = _rgb_converter(shown.mode, profile)
+    pixels, brightened = _in_bands(shown, to_rgb, turn), None
+    if (alpha := alpha_channel(image, turn)) is not None:
+        pixels[alpha == 0] = 0
+    if deep is not None and pixels.max() < _DIM:
+        brightened = _in_bands(Image.fromarray(depth.stretched(deep)), _plain_rgb, turn)
+    return Photo(pixels, alpha, profile, has_more_frames(image), dpi, brightened)
 
 
 def is_one_image(source: object) -> bool:
@@ -110,7 +136,7 @@ class _ReadFile(io.BytesIO):
 
 def read_image(source: ImageSource) -> np.ndarray:
     """A photo as a model sees it: upright uint8 (H, W, 3) RGB, writable and C-contiguous."""
-    return read_photo(source).flattened()
+    return read_photo(source).for_model().flattened()
 
 
 def inspect_photo(path: Path) -> Inspection:
@@ -126,31 +152,19 @@ def inspect_photo(path: Path) -> Inspection:
 
 
 def to_array(image: Image.Image, mode: str) -> np.ndarray:
-    """Return "RGB" as uint8 (H, W, 3), or "L" as uint8 (H, W), dropping any alpha."""
-    return _in_bands(to_eight_bits(image), lambda band: _convert(band, mode))
+    """Return "RGB" as uint8 (H, W, 3), or "L" as uint8 (H, W), dropping any alpha.
+
+    This is for masks and maps: it ignores profiles, and stretches deep grey.
+    """
+    if depth.is_deep_grey(image):
+        image = Image.fromarray(depth.stretched(np.asarray(image)))
+    return _in_bands(image, lambda band: _convert(band, mode))
 
 
 def alpha_channel(image: Image.Image, orientation: int = 1) -> np.ndarray | None:
     """uint8 (H, W), or None where the image is wholly opaque."""
     alpha = _in_bands(image, _alpha_of, orientation) if image.has_transparency_data else None
     return None if alpha is None or alpha.min() == 255 else alpha
-
-
-def to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep greyscale to 8 bits, where Pillow's own conversion would clip it.
-
-    Sensors put 10, 12 or 14 bits into 16, so the brightest value decides the depth.
-    """
-    if image.mode != "F" and not image.mode.startswith("I"):
-        return image
-    values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
-    peak = values.max()
-    if image.mode == "F" and peak < 2:  # from 0 to 1, give or take an overshoot
-        values = np.rint(values * 255)
-    else:
-        bits = int(peak).bit_length()
-        values = values // 2 ** max(0, bits + bits % 2 - 8)
-    return Image.fromarray(values.clip(0, 255).astype(np.uint8))
 
 
 def _in_bands(
@@ -171,13 +185,20 @@ def _in_bands(
     return upright
 
 
-def _rgb_converter(mode: str, profile: bytes | None) -> Callable[[Image.Image], Image.Image]:
-    """Inks mean nothing without their profile, so CMYK goes through it to sRGB."""
-    if mode == "CMYK" and profile:
-        with suppress(ImageCms.PyCMSError):  # viewers pass over a broken profile too
-            srgb = ImageCms.createProfile("sRGB")
-            return ImageCms.buildTransform(io.BytesIO(profile), srgb, "CMYK", "RGB").apply
-    return lambda image: _convert(image, "RGB")
+def _rgb_converter(
+    mode: str, profile: bytes | None
+) -> tuple[Callable[[Image.Image], Image.Image], bytes | None]:
+    """The way to RGB, and the profile that it ends in. That is sRGB where none can be kept."""
+    transform = transform_to_srgb(profile, mode) if profile else None
+    if profile is None or transform is None:
+        return _plain_rgb, None
+    if is_working_space(profile):
+        return _plain_rgb, profile
+    return lambda image: transform.apply(_convert(image, transform.input_mode)), None
+
+
+def _plain_rgb(image: Image.Image) -> Image.Image:
+    return _convert(image, "RGB")
 
 
 def _alpha_of(image: Image.Image) -> Image.Image:

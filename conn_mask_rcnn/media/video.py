@@ -10,6 +10,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import Colorspace
+from PIL import Image
 
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.media.decoding import check_size
@@ -24,6 +25,11 @@ class Frame(NamedTuple):
     pixels: np.ndarray  # uint8 (H, W, 3) RGB, upright and with square pixels
     time: Fraction  # in seconds
     duration: Fraction
+
+    @property
+    def picture(self) -> np.ndarray | Image.Image:
+        """The frame in a form that `Predictor` takes, with its transparency."""
+        return self.pixels if self.pixels.shape[2] == 3 else Image.fromarray(self.pixels)
 
 
 @contextmanager

@@ -99,6 +99,7 @@ class ClipWriter:
             source.demux(source.streams.audio) if source.streams.audio else iter(())
         )
         self._durations: dict[int, int] = {}
+        self.notes: list[str] = []
 
     def add(self, picture: np.ndarray, time: Fraction, duration: Fraction) -> None:
         """uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4), to be shown from `time` in seconds."""

@@ -124,7 +124,7 @@ def test_listing_skips_junk_and_link_loops(tmp_path):
 
 
 def test_data_and_metrics_load_without_pytorch():
-    modules = ["data.convert", "data.datasets", "metrics.folders", "metrics.results"]
+    modules = ["datasets.convert.sources", "datasets.loading", "metrics.folders", "metrics.results"]
     imports = ", ".join(f"conn_mask_rcnn.{module}" for module in modules)
     subprocess.run(
         [sys.executable, "-c", f"import sys, {imports}; sys.exit('torch' in sys.modules)"],
