@@ -20,7 +20,7 @@ from conn_mask_rcnn.inference import Predictor
 from conn_mask_rcnn.media.encoding import write_picture
 from conn_mask_rcnn.media.images import read_image
 from conn_mask_rcnn.media.rle import decode_mask
-from conn_mask_rcnn.ownership import OwnFiles
+from conn_mask_rcnn.ownership import WrittenFiles
 from conn_mask_rcnn.plugin import load_config
 from conn_mask_rcnn.predict.pictures import Style, draw
 from conn_mask_rcnn.training.run import train
@@ -39,13 +39,16 @@ _CHECKER_SIDE = 12
 def run_demo(output: Path, overrides: Sequence[str] = ()) -> None:
     """Write everything under `output`. `overrides` are KEY VALUE pairs for both trainings."""
     pictures = [output / "predictions.png", output / "zoo.png"]
-    own, names = OwnFiles(output), [*(p.name for p in pictures), "demo_scenes", "datasets/demo"]
-    if not own.is_recorded and (output / "demo_scenes" / "masks" / "00399.png").is_file():
-        own.adopt(names)  # releases up to 0.2 kept no record
-    own.claim(names)
+    written, scenes = WrittenFiles(output), output / "demo_scenes"
+    data = scenes, output / "datasets" / "demo"
+    written.check(*pictures, *(file for folder in data for file in folder.rglob("*.*")))
     with datasets_under(output / "datasets"):
         print(f"Generating {_SCENES} labelled scenes, and converting them")
-        _make_dataset(output / "demo_scenes")
+        for folder in data:
+            written.reserve(folder)
+        _make_dataset(scenes)
+        for folder in data:
+            written.settle(folder, folder.rglob("*.*"))
         rows, predictors = [], {}
         for title, name in MODELS.items():
             print(f"\nTraining a small {title} from scratch")
@@ -55,11 +58,13 @@ def run_demo(output: Path, overrides: Sequence[str] = ()) -> None:
             maps, instances = scores["saliency"], scores.get("segm", {})
             rows.append((title, instances.get("map_r_50"), maps["max_f"], maps["mae"]))
             predictors[title] = Predictor(RunFolder(cfg.OUTPUT_DIR).final_weights)
-        write_picture(pictures[0], _scenes_picture(predictors))
+        with written.replacing(pictures[0]) as path:
+            write_picture(path, _scenes_picture(predictors))
 
     print("\nRunning the zoo's models on real photos")
     try:
-        write_picture(pictures[1], zoo_picture())
+        with written.replacing(pictures[1]) as path:
+            write_picture(path, zoo_picture())
     except UserError as error:
         print(f"Skipped, as the zoo cannot be loaded: {error}")
         pictures.pop()

@@ -1,8 +1,9 @@
 """Writes that a kill or a full disk cannot leave half done."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 
@@ -36,3 +37,26 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) 
     """Replace `path` with `content` in one step. Text is written as UTF-8."""
     with atomic_path(path, durable=durable) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield a hidden folder for unfinished files, and remove those that killed processes left."""
+    from filelock import FileLock  # slow to import, and `--help` reads this module
+
+    parent.mkdir(parents=True, exist_ok=True)
+    for left in parent.glob(f".*{PARTIAL_SUFFIX}/"):
+        with suppress(OSError), FileLock(f"{left}.lock", timeout=0):  # a live process holds it
+            _remove_scratch(left)
+    folder = parent / f".{token_hex(6)}{PARTIAL_SUFFIX}"
+    try:
+        with FileLock(f"{folder}.lock"):
+            folder.mkdir()
+            yield folder
+    finally:
+        _remove_scratch(folder)
+
+
+def _remove_scratch(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    Path(f"{folder}.lock").unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """A run's OUTPUT_DIR: the names of its files, whose it is, and what is safe to remove."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from conn_mask_rcnn.datasets.coco import IMAGE_LIST, RESULT_LIST
 from conn_mask_rcnn.documents import read_checked_yaml
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import PARTIAL_SUFFIX, write_atomically
-from conn_mask_rcnn.ownership import OwnFiles
+from conn_mask_rcnn.ownership import WrittenFiles
 
 # Ends the names of this project's TensorBoard files.
 EVENTS_SUFFIX = ".connnet"
@@ -34,6 +33,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.json"
         self.results = self.path / "results.json"
         self._pointer = self.path / "last_checkpoint"
+        self._written = WrittenFiles(self.path, "OUTPUT_DIR")
 
     def predictions(self, dataset: str) -> Path:
         return self.path / "inference" / dataset
@@ -71,30 +71,32 @@ class RunFolder:
                 )
             if resume and self.final_weights.exists() and not self._pointer.exists():
                 raise UserError(f"{self.path}: its run is finished, and has no last_checkpoint")
-            if not self._own.is_recorded:
-                self._adopt_unrecorded_run()
-            if (
-                self.is_finished()
-                and self.results in self._own.paths()
-                and not (resume or overwrite)
-            ):
+            has_scores = self._written.owns(self.results)
+            if has_scores and not (resume or overwrite):
                 raise UserError(f"{self.path} holds another run's scores. Add --overwrite")
-            weights = self.final_weights, self.best_weights, *self._find(_CHECKPOINT_PATTERN)
-            others = self._pointer, self.metrics, self.results, *map(self.predictions, tests)
-            self._own.check(map(self._name, (*weights, *others)))
+            self._written.check(self._pointer, self.metrics, *self._results())
+            for dataset in tests:
+                self._written.check(*_predictions_in(self.predictions(dataset)))
             self.reserve(self.log)
-            for path in self._find(f".*{PARTIAL_SUFFIX}"):
+            for path in self._find(f".*.*{PARTIAL_SUFFIX}"):
                 path.unlink()
-            yield
+            try:
+                yield
+            finally:
+                for path in self._results():
+                    self._written.settle(path, [path])
+                for folder in self._find("inference/*/"):
+                    self._written.settle(folder, _predictions_in(folder))
 
-    def reserve(self, *paths: Path) -> None:
-        """Record files or folders that the run is about to write."""
-        self._own.claim(map(self._name, paths))
+    def reserve(self, path: Path) -> None:
+        """Take a file that the run is about to write. Its bytes are recorded when the run ends."""
+        self._written.check(path)
+        self._written.reserve(path)
 
     def start(self, config: str, *, clear: bool) -> None:
         """Write the run's config, unless the file has these values already, maybe with comments."""
         if not self._has_config(config):
-            self._own.write({self.config.name: config})
+            self._written.write({self.config: config})
         if clear:  # only now, so that a mistake in the config costs no earlier run
             self._clear()
         # Left from a shorter schedule, it would pass for this one's if the run broke off.
@@ -102,18 +104,18 @@ class RunFolder:
 
     def _clear(self) -> None:
         """Remove what an earlier run wrote. The pointer goes first, so it never dangles."""
-        for path in sorted(self._own.paths(), key=lambda path: path != self._pointer):
-            if path.is_dir():
-                self._clear_predictions(path)
-            elif path not in (self.log, self.config):
-                path.unlink()
-        for path in self._find(f"events.out.tfevents.*{EVENTS_SUFFIX}"):
-            path.unlink()
+        events = self._find(f"events.out.tfevents.*{EVENTS_SUFFIX}")
+        for path in (self._pointer, self.metrics, *self._results(), *events):
+            path.unlink(missing_ok=True)
+        for folder in self._find("inference/*/"):
+            self._clear_predictions(folder)
 
     def start_predictions(self, dataset: str) -> None:
         """Reserve the dataset's folder, and remove an earlier model's predictions from it."""
-        self.reserve(folder := self.predictions(dataset))
+        folder = self.predictions(dataset)
+        self._written.check(*_predictions_in(folder))
         self._clear_predictions(folder)
+        self._written.reserve(folder)
 
     def holds(self, weights: Path) -> bool:
         """Whether starting anew could remove this file."""
@@ -123,8 +125,8 @@ class RunFolder:
         """Point to a checkpoint that is wholly on disk. Only then may older ones go."""
         self.reserve(self._pointer)
         write_atomically(self._pointer, checkpoint.name)
-        own = sorted(path for path in self._own.paths() if path.match(_CHECKPOINT_PATTERN))
-        older = [path for path in own if path < checkpoint]
+        found = self._find(_CHECKPOINT_PATTERN)
+        older = [path for path in found if path < checkpoint and self._written.owns(path)]
         for path in older[: len(older) - _KEPT_CHECKPOINTS + 1]:
             path.unlink()
 
@@ -136,38 +138,32 @@ class RunFolder:
             kept = (line for line in whole if json.loads(line)["iteration"] < step)
             write_atomically(self.metrics, "".join(kept))
 
-    @property
-    def _own(self) -> OwnFiles:
-        return OwnFiles(self.path, "OUTPUT_DIR")
+    def _results(self) -> list[Path]:
+        return [
+            self.final_weights,
+            self.best_weights,
+            self.results,
+            *self._find(_CHECKPOINT_PATTERN),
+        ]
 
     def _has_config(self, text: str) -> bool:
         with suppress(UserError, yaml.YAMLError):
             return bool(yaml.safe_load(read_checked_yaml(self.config)) == yaml.safe_load(text))
         return False
 
-    def _adopt_unrecorded_run(self) -> None:
-        """Releases up to 0.2 kept no record. Their runs are known by the log's first line."""
-        with suppress(OSError), self.log.open("rb") as log:
-            if re.match(rb"\[[\d:]{8}\] (Device: |.* has no checkpoint to resume)", log.readline()):
-                files = self.final_weights, self.best_weights, self.config, self.log, self.metrics
-                found = self._find(_CHECKPOINT_PATTERN, "events.out.tfevents.*")
-                maps = [path.parent for path in self._find("inference/*/map/")]
-                self._own.adopt(
-                    map(self._name, (*files, self.results, self._pointer, *found, *maps))
-                )
-
     def _clear_predictions(self, folder: Path) -> None:
-        for path in (*folder.glob("map/**/*.png"), folder / IMAGE_LIST, folder / RESULT_LIST):
-            path.unlink(missing_ok=True)
+        for path in filter(self._written.owns, _predictions_in(folder)):
+            path.unlink()
         for path in (*sorted(folder.glob("map/**/"), reverse=True), folder, folder.parent):
             with suppress(OSError):  # one that holds more stays
                 path.rmdir()
 
-    def _name(self, path: Path) -> str:
-        return path.relative_to(self.path).as_posix()
-
     def _find(self, *patterns: str) -> list[Path]:
         return sorted(path for pattern in patterns for path in self.path.glob(pattern))
+
+
+def _predictions_in(folder: Path) -> list[Path]:
+    return [*folder.glob("map/**/*.png"), folder / IMAGE_LIST, folder / RESULT_LIST]
 
 
 def config_beside(checkpoint: Path) -> Path:

@@ -21,11 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.inference.model import Model
     from conn_mask_rcnn.onnx.export import export_onnx
-    from conn_mask_rcnn.ownership import PRODUCER, check_replaceable
+    from conn_mask_rcnn.ownership import WrittenFiles
 
     if args.output.suffix != ".onnx":
         raise UserError(f"{args.output}: the output's name must end in .onnx")
-    check_replaceable(args.output, "--output", PRODUCER.encode())
+    written = WrittenFiles()
+    written.check(args.output)
     model = Model.find(args.model, backbone=args.backbone, config_file=args.config_file)
     if not model.kind.is_network:
         raise UserError(
@@ -33,6 +34,7 @@ def run(args: argparse.Namespace) -> int:
             "Only ConnNet and ConnInstanceNet export"
         )
     thresholds = model.thresholds(args.mask_threshold, args.score_threshold)
-    export_onnx(model.build_pipeline(), args.output, thresholds, int8=args.int8, matte=args.matte)
+    with written.replacing(args.output) as path:
+        export_onnx(model.build_pipeline(), path, thresholds, int8=args.int8, matte=args.matte)
     print(f"Wrote {args.output}")
     return 0

@@ -42,3 +42,22 @@ def test_metrics_of_steps_that_will_run_again_and_a_cut_line_are_dropped(tmp_pat
     folder.metrics.write_text('{"iteration": 4}\n{"iteration": 5}\n{"itera')
     folder.forget_from(5)
     assert folder.metrics.read_text() == '{"iteration": 4}\n'
+
+
+@pytest.mark.parametrize(
+    "name", ["model_final.safetensors", "results.json", "inference/set/map/a.png"]
+)
+def test_what_a_run_wrote_is_the_users_once_it_is_edited(tmp_path, name):
+    folder, path = RunFolder(tmp_path), tmp_path / name
+    for _ in range(2):
+        with folder.claim(resume=False, overwrite=True, tests=["set"]):
+            folder.start("A: 1", clear=True)
+            folder.start_predictions("set")
+            folder.reserve(folder.final_weights)
+            folder.reserve(folder.results)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("the run's")
+    path.write_text("edited")
+    claim = folder.claim(resume=False, overwrite=True, tests=["set"])
+    with pytest.raises(UserError, match=f"{name}.*changed"), claim:
+        pass
