@@ -17,7 +17,6 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.plugin.catalog import get_dataset
 from conn_mask_rcnn.reporting.charts import Chart
-from conn_mask_rcnn.reporting.comparison import protocols_for
 from conn_mask_rcnn.reporting.folds import FoldCurves, read_folds
 from conn_mask_rcnn.reporting.report import Report
 from conn_mask_rcnn.reporting.runs import read_scores
@@ -64,7 +63,6 @@ def run_study(
                 f"{repeats} run(s) of {iterations:,} iterations."
             )
     report.charts.append(Chart("fold_curves", "Validation of each fold", panels))
-    report.protocols = protocols_for(report.rows)
     return report
 
 

@@ -2,8 +2,6 @@
 
 import argparse
 import json
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 from conn_mask_rcnn.files import write_atomically
@@ -12,16 +10,13 @@ from conn_mask_rcnn.ownership import check_replaceable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     tasks = parser.add_subparsers(dest="task", required=True, metavar="TASK")
-    maps = tasks.add_parser("maps", help="max F, precision, recall, F and MAE of saliency maps")
+    maps = tasks.add_parser("maps", help="F, MAE, S-measure and E-measure of saliency maps")
     maps.add_argument("predictions", type=Path, metavar="PRED_DIR", help="the maps' folder")
     maps.add_argument("truths", type=Path, metavar="GT_DIR", help="the true masks' folder")
     maps.add_argument("--boundary", action="store_true", help="add the boundary F score")
-    maps.add_argument(
-        "--structure",
-        action="store_true",
-        help="add S-measure, E-measure and weighted F",
-    )
-    instances = tasks.add_parser("instances", help="mAP^r and COCO AP of instance masks")
+    # S-measure, E-measure and weighted F are always given.
+    maps.add_argument("--structure", action="store_true", help=argparse.SUPPRESS)
+    instances = tasks.add_parser("instances", help="mAP^r, AP and Boundary AP of instance masks")
     instances.add_argument("predictions", type=Path, metavar="RESULTS.json", help="COCO results")
     instances.add_argument("truths", type=Path, metavar="GT.json", help="a COCO dataset")
     instances.add_argument("--class-agnostic", action="store_true", help="ignore the categories")
@@ -33,12 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from conn_mask_rcnn.metrics.protocols import protocols_for
+
     if args.json:
         check_replaceable(args.json, "--json", b'{\n  "max_f": ', b'{\n  "map_r_50": ')
     scores, remarks = _score_maps(args) if args.task == "maps" else _score_instances(args)
     for key, value in scores.items():
         print(f"{key:<16} {value:.4f}")
-    print("", *remarks, sep="\n")
+    print("", *remarks, *protocols_for(scores), sep="\n")
     if args.json:
         write_atomically(args.json, json.dumps(scores, indent=2, allow_nan=False) + "\n")
     return 0
@@ -47,35 +44,18 @@ def run(args: argparse.Namespace) -> int:
 def _score_maps(args: argparse.Namespace) -> tuple[dict[str, float], list[str]]:
     from tqdm import tqdm
 
-    from conn_mask_rcnn.metrics import boundary, maps, structure
     from conn_mask_rcnn.metrics.folders import score_folder
+    from conn_mask_rcnn.metrics.maps import summarize_maps
 
-    files = score_folder(
-        args.predictions, args.truths, boundary=args.boundary, structure=args.structure
-    )
-    extra_totals: dict[str, float] = defaultdict(float)
-
-    def add_up_extras() -> Iterator[maps.MapScore]:
-        for file in tqdm(files, unit=" images", leave=False, disable=None):
-            for key, value in file.extras.items():
-                extra_totals[key] += value
-            yield file.score
-
-    summary = maps.summarize_maps(add_up_extras())
-    extras = {key: total / summary.images for key, total in extra_totals.items()}
-    remarks = [
-        f"{summary.images:,} images, {summary.empty_truths:,} with empty ground truth.",
-        maps.PROTOCOL,
-    ]
-    if args.boundary:
-        remarks.append(boundary.PROTOCOL)
-    if args.structure:
-        remarks.append(structure.PROTOCOL)
-    return summary.scores | extras, remarks
+    files = score_folder(args.predictions, args.truths, boundary=args.boundary)
+    progress = tqdm(files, unit=" images", leave=False, disable=None)
+    summary = summarize_maps(file.score for file in progress)
+    remark = f"{summary.images:,} images, {summary.empty_truths:,} with empty ground truth."
+    return summary.scores, [remark]
 
 
 def _score_instances(args: argparse.Namespace) -> tuple[dict[str, float], list[str]]:
-    from conn_mask_rcnn.metrics.instances import PROTOCOL, score_instances
+    from conn_mask_rcnn.metrics.instances import score_instances
     from conn_mask_rcnn.metrics.results import join_results
 
     joined = join_results(
@@ -92,4 +72,4 @@ def _score_instances(args: argparse.Namespace) -> tuple[dict[str, float], list[s
     ]
     if joined.ignored:
         remarks.append(f"Ignored {joined.ignored:,} detections in images without ground truth.")
-    return score_instances(joined.detections, joined.truths), [*remarks, PROTOCOL]
+    return score_instances(joined.detections, joined.truths), remarks

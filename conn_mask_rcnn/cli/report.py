@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--images", type=Path, metavar="DIR", help="the photos of --truth, laid out as it is")
     add("--pool", action="store_true", help="score the subfolders of --truth as one dataset")
     add("--class-agnostic", action="store_true", help="take all instances as one class")
-    add("--structure", action="store_true", help="add S-measure, E-measure and weighted F")
+    add("--structure", action="store_true", help=argparse.SUPPRESS)  # those scores are always given
     add("--columns", nargs="+", default=[], metavar="KEY", help="the scores to show, such as mae")
     add("--decimals", type=int, choices=range(1, 9), default=4, metavar="N", help="(default: 4)")
     add(
@@ -65,8 +65,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--images goes with --truth: a converted dataset knows its own photos")
     truths = find_truths(args.truth, args.images, pool=args.pool) if args.truth else []
     renamed = dict(args.rename)
-    structure = args.structure or bool({"s_measure", "e_measure", "weighted_f"} & {*args.columns})
-    options = Options(structure, args.class_agnostic, args.gallery, args.figure, renamed)
+    options = Options(args.class_agnostic, args.gallery, args.figure, renamed)
     report = compare(dict(zip(names, args.sources, strict=True)), [*truths, *args.dataset], options)
     report.layout = Layout(args.columns, args.decimals, renamed)
     known = {name for row in report.rows for name in (row.dataset, *row.scores)}

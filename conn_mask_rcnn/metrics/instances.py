@@ -1,9 +1,8 @@
-"""Region average precision (mAP^r, Hariharan et al. 2014), with COCO's AP beside it."""
+"""The scores of instance masks: mAP^r, COCO's AP and Boundary AP."""
 
 import io
-from collections import defaultdict
 from contextlib import redirect_stdout
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -12,79 +11,103 @@ from pycocotools.cocoeval import COCOeval
 
 from conn_mask_rcnn.datasets.coco import Record, id_order
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.media.rle import Rle
+from conn_mask_rcnn.metrics.boundary import boundary_band
 from conn_mask_rcnn.metrics.matches import IOUS, Matches
+from conn_mask_rcnn.metrics.region_ap import RegionMatches
 
 PROTOCOL = """\
 map_r_50, map_r_70: detections pooled over the dataset and ranked by score, mask IoU strictly
 above 0.5 or 0.7, all-point area under the precision envelope, mean over the categories.
-ap, ap50, ap70: COCO mask AP, as in pycocotools (IoU at or above the threshold, 101 recall points,
-100 detections an image), where ap is the mean over IoU 0.50:0.05:0.95."""
+ap, ap50, ap70, ap75: COCO mask AP, as in pycocotools (IoU at or above the threshold, 101 recall
+points, 100 detections an image), where ap is the mean over IoU 0.50:0.05:0.95.
+boundary_ap: ap by the lesser of mask IoU and Boundary IoU, whose band is 2% of the diagonal."""
 
-_REGION_IOUS = {"map_r_50": 0.5, "map_r_70": 0.7}
-_COCO_IOUS = {"ap50": 0.5, "ap70": 0.7}
+RANKED_PREFIX = "ranked_"
+RANKED_PROTOCOL = """\
+Scores that start with ranked_ are of all the model's ranked detections, as in other papers.
+The others are of the instances that `connnet predict` keeps."""
+
+_COCO_IOUS = {"ap50": 0.5, "ap70": 0.7, "ap75": 0.75}
 
 
 def score_instances(detections: list[dict[str, Any]], truths: list[Record]) -> dict[str, float]:
-    """Score COCO results against dataset records whose category ids mean the same, as fractions.
+    """A dataset's scores, as fractions. Without detections or without objects, all are 0.
 
-    Without detections, or without ground truth, every score is 0.
+    Args:
+        detections: COCO results, each with "image_id", "category_id", "score" and a compressed
+            RLE as "segmentation".
+        truths: dataset records, whose category ids mean the same.
     """
-    truths = sorted(truths, key=id_order)
-    matches = match_instances(detections, truths)["all"]
-    return score_matches(RegionMatches(detections, truths), matches, np.ones(len(truths)))
+    return InstanceMatches(detections, sorted(truths, key=id_order)).scores(np.ones(len(truths)))
 
 
-def score_matches(
-    regions: "RegionMatches", matches: Matches, weights: np.ndarray
-) -> dict[str, float]:
-    """`score_instances` after its matching, where each image counts as often as its (N,) weight."""
-    precisions = matches.precisions(weights)
-    by_iou = np.zeros(len(IOUS)) if precisions is None else precisions.mean(axis=1)
-    at_one_iou = {key: by_iou[np.isclose(IOUS, iou)].item() for key, iou in _COCO_IOUS.items()}
-    return regions.scores(weights) | {"ap": by_iou.mean().item()} | at_one_iou
+class InstanceMatches:
+    """All three matchings, kept to score any set of images. `truths` are in `id_order`.
 
+    Attributes:
+        masks: COCO's matches under "all" and, if `by_size`, under each of its three sizes.
+    """
 
-def match_instances(
-    detections: list[dict[str, Any]], truths: list[Record], *, by_size: bool = False
-) -> dict[str, Matches]:
-    """COCO's matching, under "all" and perhaps its three sizes. `truths` are in `id_order`."""
-    found, labels, categories = _by_position(detections, truths)
-    with redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_index(labels, truths), _index(found, truths), "segm")
-        params = evaluation.params
-        params.catIds, params.maxDets = categories, [100]
-        params.areaRng = params.areaRng[: None if by_size else 1]
-        evaluation.evaluate()
-    return {
-        size: Matches([e for e in evaluation.evalImgs if e and e["aRng"] == areas], len(truths))
-        for size, areas in zip(params.areaRngLbl, params.areaRng, strict=False)
-    }
-
-
-class _Ranking(NamedTuple):
-    """One category's detections at one IoU, best first. Those on a crowd are left out."""
-
-    images: np.ndarray  # (D,) positions
-    hits: np.ndarray  # (D,) bool: whether it finds a new object
-    objects: np.ndarray  # (N,) in each image
-
-
-class RegionMatches:
-    """The matching of mAP^r, kept to score any set of images. `truths` are in `id_order`."""
-
-    def __init__(self, detections: list[dict[str, Any]], truths: list[Record]) -> None:
+    def __init__(
+        self, detections: list[dict[str, Any]], truths: list[Record], *, by_size: bool = False
+    ) -> None:
         found, labels, categories = _by_position(detections, truths)
-        self._rankings = [_rank(found, labels, each, len(truths)) for each in categories]
+        self._regions = RegionMatches(found, labels, categories, len(truths))
+        with redirect_stdout(io.StringIO()):
+            indexes = _index(labels, truths), _index(found, truths)
+            self.masks = _match_as_coco(COCOeval(*indexes, "segm"), categories, by_size=by_size)
+            self._boundaries = _match_as_coco(_BoundaryEval(*indexes, "segm"), categories)["all"]
 
     def scores(self, weights: np.ndarray) -> dict[str, float]:
         """Each image counts as often as its (N,) weight."""
-        areas = [
-            [_all_point_area(ranking, weights) for ranking in rankings]
-            for rankings in self._rankings
-            if rankings[0].objects @ weights
-        ]
-        means = np.mean(areas or [[0.0] * len(_REGION_IOUS)], axis=0)
-        return dict(zip(_REGION_IOUS, means.tolist(), strict=True))
+        by_iou = self.masks["all"].average_precisions(weights)
+        return {
+            **self._regions.scores(weights),
+            "ap": by_iou.mean().item(),
+            **{key: by_iou[np.isclose(IOUS, iou)].item() for key, iou in _COCO_IOUS.items()},
+            "boundary_ap": self._boundaries.average_precisions(weights).mean().item(),
+        }
+
+
+class _BoundaryEval(COCOeval):
+    """The matching of Boundary AP (Cheng et al. 2021). A crowd is still matched by its mask."""
+
+    def computeIoU(self, image: int, category: int) -> np.ndarray:
+        """(D, G): the IoU of an image's detections, best first, with its labels."""
+        labels = self.cocoGt.loadAnns(self.cocoGt.getAnnIds(image, category))
+        found = self.cocoDt.loadAnns(self.cocoDt.getAnnIds(image, category))
+        found.sort(key=lambda detection: -detection["score"])
+        ious = super().computeIoU(image, category)
+        if not (found and labels):
+            return ious
+        # A pair under the lowest threshold never matches, so most detections need no band.
+        for row, column in np.argwhere(ious >= IOUS[0]):
+            if not labels[column]["iscrowd"]:
+                boundary_iou = coco_mask.iou([_band(found[row])], [_band(labels[column])], [0])
+                ious[row, column] = min(ious[row, column], boundary_iou.item())
+        return ious
+
+
+def _band(annotation: dict[str, Any]) -> Rle:
+    if "band" not in annotation:
+        annotation["band"] = boundary_band(annotation["segmentation"])
+    return annotation["band"]
+
+
+def _match_as_coco(
+    evaluation: COCOeval, categories: list[int], *, by_size: bool = False
+) -> dict[str, Matches]:
+    params = evaluation.params
+    params.catIds, params.maxDets = categories, [100]
+    if not by_size:
+        params.areaRng = params.areaRng[:1]
+    evaluation.evaluate()
+    results = [each for each in evaluation.evalImgs if each]
+    return {
+        size: Matches([each for each in results if each["aRng"] == areas], len(params.imgIds))
+        for size, areas in zip(params.areaRngLbl, params.areaRng, strict=False)
+    }
 
 
 def _by_position(
@@ -103,61 +126,6 @@ def _by_position(
         for label in record["annotations"]
     ]
     return found, labels, sorted({label["category_id"] for label in labels if not label["iscrowd"]})
-
-
-def _rank(
-    found: list[dict[str, Any]], labels: list[dict[str, Any]], category: int, image_count: int
-) -> list[_Ranking]:
-    """One category's, at each of _REGION_IOUS."""
-    labels_of = defaultdict(list)
-    for label in labels:
-        if label["category_id"] == category:
-            labels_of[label["image_id"]].append(label)
-    objects = np.array([sum(not e["iscrowd"] for e in labels_of[i]) for i in range(image_count)])
-    # Equal scores rank in the order of the images' ids, however the detections were gathered.
-    ranked = sorted(
-        (detection for detection in found if detection["category_id"] == category),
-        key=lambda detection: (-detection["score"], detection["image_id"]),
-    )
-    overlaps = [_overlaps(detection, labels_of[detection["image_id"]]) for detection in ranked]
-    images = np.array([detection["image_id"] for detection in ranked], np.intp)
-    matches = (_match(overlaps, threshold) for threshold in _REGION_IOUS.values())
-    return [_Ranking(images[counted], hits[counted], objects) for hits, counted in matches]
-
-
-def _overlaps(
-    detection: dict[str, Any], labels: list[dict[str, Any]]
-) -> list[tuple[float, dict[str, Any]]]:
-    """The labels with their IoU, best first. For a crowd it is the detection's share inside."""
-    ious = coco_mask.iou(
-        [detection["segmentation"]],
-        [label["segmentation"] for label in labels],
-        [label["iscrowd"] for label in labels],
-    )
-    return sorted(zip(np.ravel(ious), labels, strict=True), key=lambda pair: -pair[0])
-
-
-def _match(
-    overlaps: list[list[tuple[float, dict[str, Any]]]], threshold: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each ranked detection finds a new object, and whether it counts: not on a crowd."""
-    taken: set[int] = set()
-    hits, counted = [], []
-    for candidates in overlaps:
-        close = [label for iou, label in candidates if iou > threshold]
-        free = [label for label in close if not label["iscrowd"] and id(label) not in taken]
-        taken.update(map(id, free[:1]))
-        hits.append(bool(free))
-        counted.append(bool(free) or not any(label["iscrowd"] for label in close))
-    return np.array(hits, bool), np.array(counted, bool)
-
-
-def _all_point_area(ranking: _Ranking, weights: np.ndarray) -> float:
-    counts = weights[ranking.images]
-    hits = ranking.hits * counts
-    precision = hits.cumsum() / np.maximum(counts.cumsum(), 1)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return float(envelope @ hits / (ranking.objects @ weights))
 
 
 def _index(annotations: list[dict[str, Any]], truths: list[Record]) -> COCO:

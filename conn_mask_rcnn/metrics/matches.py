@@ -34,13 +34,18 @@ class Matches:
         curves = []
         for category in self._categories:
             if objects := category.objects @ weights:
-                counts = category.counted * weights[category.images]
-                hits, detections = (category.hits * counts).cumsum(1), counts.cumsum(1)
+                counts = np.where(category.counted, weights[category.images], 0)
+                hits, detections = np.where(category.hits, counts, 0).cumsum(1), counts.cumsum(1)
                 precision = np.pad(hits / np.maximum(detections, 1), ((0, 0), (0, 1)))
                 envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
                 places = [np.searchsorted(recall, RECALLS) for recall in hits / objects]
                 curves.append(np.take_along_axis(envelope, np.array(places), axis=1))
         return np.mean(curves, axis=0) if curves else None
+
+    def average_precisions(self, weights: np.ndarray) -> np.ndarray:
+        """The (10,) AP at each of IOUS, which is 0 if the weighted images hold no object."""
+        precisions = self.precisions(weights)
+        return np.zeros(len(IOUS)) if precisions is None else precisions.mean(axis=1)
 
 
 def _pooled(evaluations: list[dict[str, Any]], image_count: int) -> _Category:

@@ -9,11 +9,12 @@ from itertools import product
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.metrics.maps import LEVELS, at_or_above, count_levels, restretch, stretch
+from conn_mask_rcnn.metrics.boundary import distances_to
+from conn_mask_rcnn.metrics.levels import at_or_above, count_levels
 
 PROTOCOL = """\
-s_measure, e_measure, weighted_f: means over the images, on the stretched map, as in PySODMetrics.
-e_measure is the mean over 256 thresholds."""
+s_measure, weighted_f: means over the images, on the stretched map, as in PySODMetrics.
+max_e, e_measure, adaptive_e: the E-measure's max, mean and adaptive forms, as in PySODMetrics."""
 
 _EPS = np.spacing(1)
 _WINDOW, _SIGMA = 7, 5
@@ -27,24 +28,16 @@ _OFFSETS = np.array(
 )
 
 
-def score_structure(prediction: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """Score a uint8 (H, W) map against a bool (H, W) mask."""
-    counts = count_levels(prediction, truth)
-    values = stretch(counts)
-    return {
-        "s_measure": float(_s_measure(prediction, truth, counts, values)),
-        "e_measure": float(_e_measure(restretch(counts, values))),
-        "weighted_f": float(_weighted_f(prediction, truth, values)) if counts[1].any() else 0.0,
-    }
-
-
-def _s_measure(
+def s_measure(
     prediction: np.ndarray, truth: np.ndarray, counts: np.ndarray, values: np.ndarray
 ) -> float:
-    """`counts` is (2, 256), and `values` are what the levels stand for."""
+    """Of a uint8 (H, W) map and a bool (H, W) mask, with their (2, 256) counts.
+
+    `values` is (256,): what the map's levels stand for.
+    """
     correctness = np.stack([1 - values, values])
     if not counts.any(1).all():
-        return (counts * correctness).sum() / truth.size
+        return float((counts * correctness).sum() / truth.size)
     objects = 0.0
     for row, scores in zip(counts, correctness, strict=True):
         mean = row @ scores / row.sum()
@@ -57,7 +50,7 @@ def _s_measure(
         for box in product((slice(y), slice(y, None)), (slice(x), slice(x, None)))
         if truth[box].size
     )
-    return max(0.0, (objects + regions) / 2 / truth.size)
+    return max(0.0, float(objects + regions) / 2 / truth.size)
 
 
 def _similarity(counts: np.ndarray, values: np.ndarray) -> float:
@@ -73,9 +66,9 @@ def _similarity(counts: np.ndarray, values: np.ndarray) -> float:
     return agreement / (norm + _EPS) if agreement else float(norm == 0)
 
 
-def _e_measure(counts: np.ndarray) -> float:
-    """From the (2, 256) counts of the stretched map."""
-    total, above = counts.sum(), at_or_above(counts)
+def e_curve(counts: np.ndarray) -> np.ndarray:
+    """The (256,) E-measure at each threshold, from a map's (2, 256) counts."""
+    total, above = float(counts.sum()), at_or_above(counts)
     # By prediction, truth and threshold.
     pixels = np.stack([counts.sum(1, keepdims=True) - above, above])
     if counts.any(1).all():
@@ -84,16 +77,16 @@ def _e_measure(counts: np.ndarray) -> float:
         alignment = (2 * found * true / (found**2 + true**2 + _EPS) + 1) ** 2 / 4
     else:
         alignment = np.eye(2)[..., None]
-    return (pixels * alignment).sum() / LEVELS / max(total - 1, 1)
+    return (pixels * alignment).sum(axis=(0, 1)) / max(total - 1, 1)
 
 
-def _weighted_f(prediction: np.ndarray, truth: np.ndarray, values: np.ndarray) -> float:
-    found = cv2.LUT(prediction, values.astype(np.float32))
-    distances = cv2.distanceTransform((~truth).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    importance = 2 - np.exp2(distances / np.float32(-_HALF_DISTANCE))
-    false_alarms = cv2.mean(found * importance, (~truth).view(np.uint8))[0] * np.count_nonzero(
-        ~truth
-    )
+def weighted_f(prediction: np.ndarray, truth: np.ndarray, values: np.ndarray) -> float:
+    """Of a uint8 (H, W) map, whose levels stand for the (256,) `values`, and a bool (H, W) mask."""
+    if not truth.any():
+        return 0.0
+    found, background = cv2.LUT(prediction, values.astype(np.float32)), (~truth).view(np.uint8)
+    importance = 2 - np.exp2(distances_to(truth) / np.float32(-_HALF_DISTANCE))
+    false_alarms = cv2.mean(found * importance, background)[0] * np.count_nonzero(background)
     left, top, width, height = cv2.boundingRect(truth.view(np.uint8))
     box = np.s_[
         max(0, top - _REACH) : top + height + _REACH, max(0, left - _REACH) : left + width + _REACH
@@ -101,7 +94,7 @@ def _weighted_f(prediction: np.ndarray, truth: np.ndarray, values: np.ndarray) -
     missed = _forgiven_misses(1 - found[box], truth[box])
     hits, recall = len(missed) - missed.sum(dtype=float), 1 - missed.mean(dtype=float)
     precision = hits / (hits + false_alarms + _EPS)
-    return 2 * recall * precision / (recall + precision + _EPS)
+    return float(2 * recall * precision / (recall + precision + _EPS))
 
 
 def _forgiven_misses(misses: np.ndarray, truth: np.ndarray) -> np.ndarray:

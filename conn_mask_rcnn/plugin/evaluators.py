@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,8 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances
 from conn_mask_rcnn.media.encoding import write_picture
 from conn_mask_rcnn.media.rle import encode_mask
-from conn_mask_rcnn.metrics.boundary import boundary_f
 from conn_mask_rcnn.metrics.instances import score_instances
-from conn_mask_rcnn.metrics.maps import HALF, score_map, summarize_maps
+from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
 from conn_mask_rcnn.plugin.batches import Inputs
 from conn_mask_rcnn.plugin.catalog import get_dataset, pooled_name
 
@@ -74,7 +72,7 @@ class _Evaluator(DatasetEvaluator):
 
 
 class SaliencyEvaluator(_Evaluator):
-    """Max F, precision, recall, F, MAE and boundary F, under "saliency"."""
+    """The scores of `connnet evaluate maps --boundary`, under "saliency"."""
 
     def __init__(
         self, dataset_names: str | Sequence[str], output_dir: str | Path | None = None
@@ -85,19 +83,17 @@ class SaliencyEvaluator(_Evaluator):
 
     @staticmethod
     def score_keys() -> list[str]:
-        blank = score_map(np.zeros((1, 1), np.uint8), np.zeros((1, 1), bool))
-        return [*summarize_maps([blank]).scores, "boundary_f"]
+        blank = score_map(np.zeros((1, 1), np.uint8), np.zeros((1, 1), bool), boundary=True)
+        return list(summarize_maps([blank]).scores)
 
     def _measure(self, record: Record, output: dict[str, Any]) -> Any:
         levels = (saliency_of(output) * 255).round().to(torch.uint8).cpu().numpy()
         if self.output_dir:
             write_picture(self.output_dir / "map" / self._map_names[record["file_name"]], levels)
-        truth = union_mask(record)
-        return score_map(levels, truth), boundary_f(levels >= HALF, truth)
+        return score_map(levels, union_mask(record), boundary=True)
 
     def _summarize(self, measurements: list[Any]) -> tuple[str, dict[str, float]]:
-        maps, boundaries = zip(*measurements, strict=True)
-        return "saliency", summarize_maps(maps).scores | {"boundary_f": fmean(boundaries)}
+        return "saliency", summarize_maps(measurements).scores
 
 
 class InstanceEvaluator(_Evaluator):

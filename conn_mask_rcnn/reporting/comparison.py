@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.errors import UserError, printable
-from conn_mask_rcnn.metrics import boundary, instances, maps, mistakes, structure
+from conn_mask_rcnn.metrics import mistakes
 from conn_mask_rcnn.reporting import curves, differences, gallery, runs
 from conn_mask_rcnn.reporting.figure import make_grid
 from conn_mask_rcnn.reporting.report import Report
@@ -29,13 +29,11 @@ from conn_mask_rcnn.reporting.truths import (
 class Options:
     """
     Attributes:
-        structure: whether to add S-measure, E-measure and weighted F.
         gallery_size: how many images to show of each kind.
         figure: the images of the figure, as `make_grid` takes them.
         renamed: what to call some of the datasets. Those of one name share their columns.
     """
 
-    structure: bool = False
     class_agnostic: bool = False
     gallery_size: int = 5
     figure: Sequence[str] = ()
@@ -83,13 +81,6 @@ def name_paths(paths: Sequence[Path]) -> list[str]:
             length += 1
         names.append("/".join(parts[-length:]))
     return names
-
-
-def protocols_for(rows: Sequence[Row]) -> list[str]:
-    """The definitions of the scores in `rows`."""
-    keys = {key for row in rows for key in row.scores}
-    protocols = {"max_f": maps, "boundary_f": boundary, "s_measure": structure, "ap": instances}
-    return [module.PROTOCOL for key, module in protocols.items() if key in keys]
 
 
 class _Comparison:
@@ -150,9 +141,10 @@ class _Comparison:
             curves.instance_chart(self._instances),
             curves.learning_chart(self._logs),
         ]
-        report.protocols = protocols_for(report.rows)
-        report.protocols += [mistakes.PROTOCOL] * bool(self._instances and size)
-        report.protocols += [differences.PROTOCOL] * bool(report.differences)
+        if self._instances and size:
+            report.protocols.append(mistakes.PROTOCOL)
+        if report.differences:
+            report.protocols.append(differences.PROTOCOL)
         report.notes = list(dict.fromkeys(report.notes))
         return report
 
@@ -190,9 +182,7 @@ class _Comparison:
         dataset, options = self._shown(truths.name), self._options
         scores: dict[str, float] = {}
         if results.maps:
-            scored = ScoredMaps(
-                results.maps, truths, printable(method), structure=options.structure
-            )
+            scored = ScoredMaps(results.maps, truths, printable(method))
             self._maps[dataset][method] = scored
             scores |= scored.scores
             if empty := scored.summary.empty_truths:

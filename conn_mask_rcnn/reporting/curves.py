@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from conn_mask_rcnn.metrics.maps import LEVELS
+from conn_mask_rcnn.metrics.levels import LEVELS
 from conn_mask_rcnn.metrics.matches import RECALLS
 from conn_mask_rcnn.reporting import runs
 from conn_mask_rcnn.reporting.charts import Chart, Line, Panel

@@ -2,27 +2,38 @@
 
 from collections.abc import Callable
 
-from tabulate import tabulate
-
 from conn_mask_rcnn.errors import printable
 from conn_mask_rcnn.metrics.maps import LOWER_IS_BETTER
-from conn_mask_rcnn.reporting.tables import MARKDOWN_MARKS, MISSING, TITLES, Cell, Table
+from conn_mask_rcnn.reporting.tables import (
+    MARKDOWN_MARKS,
+    MISSING,
+    TITLES,
+    Cell,
+    Table,
+    render_table,
+)
 from conn_mask_rcnn.reporting.text import latex_text, markdown_text
 
 _HEADLINE = (
     *("max_f_per_image", "mae", "s_measure", "e_measure", "weighted_f"),
-    *("map_r_50", "map_r_70", "ap"),
+    *("map_r_50", "map_r_70", "ap", "ap75", "boundary_ap", "ranked_ap"),
 )
 _LATEX_TITLES = {
     "max_f": r"max $F_\beta$",
     "max_f_per_image": r"max $F_\beta^{\mathrm{img}}$",
     "s_measure": r"$S_\alpha$",
-    "e_measure": r"$E_\phi$",
+    "mean_f": r"mean $F_\beta$",
+    "adaptive_f": r"adp $F_\beta$",
+    "max_e": r"max $E_\phi$",
+    "e_measure": r"mean $E_\phi$",
+    "adaptive_e": r"adp $E_\phi$",
     "weighted_f": r"$F_\beta^w$",
     "map_r_50": r"mAP$^r_{0.5}$",
     "map_r_70": r"mAP$^r_{0.7}$",
     "ap50": r"AP$_{50}$",
     "ap70": r"AP$_{70}$",
+    "ap75": r"AP$_{75}$",
+    "boundary_ap": r"AP$^{\mathrm{B}}$",
 }
 _LATEX_MARKS = {1: r"\textbf{{{}}}", 2: r"\underline{{{}}}"}
 _LATEX_FRAME = r"""% For a table or table*. Where it is too wide, graphicx shrinks it.
@@ -95,11 +106,7 @@ class PaperTable:
             for key in keys
         ]
         body = [[escape(m), *(cell.marked(marks) for cell in self.cells(m))] for m in self.methods]
-        alignment = ["left"] + ["right"] * len(header)
-        return (
-            tabulate(body, ["Method", *header], style, disable_numparse=True, colalign=alignment)
-            + "\n"
-        )
+        return render_table(["Method", *header], body, style, name_columns=1)
 
 
 def _latex_cell(cell: Cell) -> str:

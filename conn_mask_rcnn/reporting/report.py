@@ -8,6 +8,7 @@ import jinja2
 
 from conn_mask_rcnn.drawing.mistakes import FALSE_ALARM, FOUND, MISSED
 from conn_mask_rcnn.errors import printable
+from conn_mask_rcnn.metrics.protocols import protocols_for
 from conn_mask_rcnn.ownership import OwnFiles
 from conn_mask_rcnn.reporting.charts import Chart, render, render_charts
 from conn_mask_rcnn.reporting.differences import Difference, differences_csv
@@ -22,7 +23,7 @@ _PAGE_MARK = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 @dataclass
 class Report:
-    """`notes` tell the reader what was done or left out, and `protocols` define the scores."""
+    """`notes` say what was done or left out, and `protocols` define what is not a score."""
 
     title: str
     rows: list[Row] = field(default_factory=list)
@@ -88,5 +89,6 @@ def _render_page(report: Report, drawings: dict[str, bytes]) -> str:
         table=report.table,
         paper=PaperTable(report.table),
         drawings=drawings,
+        protocols=[*protocols_for(report.table.keys_present), *report.protocols],
         error_colours=error_colours,
     )

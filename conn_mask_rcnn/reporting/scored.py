@@ -1,6 +1,5 @@
 """One method's results on one dataset, image by image."""
 
-import statistics
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,13 +16,14 @@ from conn_mask_rcnn.media.masks import read_binary_mask
 from conn_mask_rcnn.media.rle import Rle, decode_mask
 from conn_mask_rcnn.metrics import maps
 from conn_mask_rcnn.metrics.folders import score_folder
-from conn_mask_rcnn.metrics.instances import RegionMatches, match_instances, score_matches
+from conn_mask_rcnn.metrics.instances import InstanceMatches
 from conn_mask_rcnn.metrics.mistakes import count_mistakes
 from conn_mask_rcnn.metrics.results import join_results
 from conn_mask_rcnn.reporting.truths import Truths
 
 # Pictures and mistakes are of the detections that score at least this, as the zoo's are.
 SHOWN_SCORE = 0.3
+_SIZES = "small", "medium", "large"
 _OBJECT_COUNTS = {"ap_1": (1, 1), "ap_2": (2, 2), "ap_3_up": (3, np.inf)}
 _NO_PHOTO = 40  # the grey that masks are drawn on instead
 
@@ -40,28 +40,20 @@ class Scored(Protocol):
 
 
 class ScoredMaps:
-    def __init__(self, folder: Path, truths: Truths, label: str, *, structure: bool) -> None:
+    def __init__(self, folder: Path, truths: Truths, label: str) -> None:
         assert truths.masks
-        scoring = score_folder(folder, truths.masks, boundary=True, structure=structure)
+        scoring = score_folder(folder, truths.masks, boundary=True)
         self.files = list(tqdm(scoring, label, unit=" maps", leave=False, disable=None))
         self.names = [file.name for file in self.files]
         self.summary = maps.summarize_maps(file.score for file in self.files)
-        self._extras = {key: [f.extras[key] for f in self.files] for key in self.files[0].extras}
-        self.scores = self.summary.scores | {
-            k: statistics.fmean(v) for k, v in self._extras.items()
-        }
+        self.scores = self.summary.scores
         self._photos = truths.photos
 
     def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         shares = weights / weights.sum(1, keepdims=True)
-        curves = np.array([maps.curves_of(file.score) for file in self.files], np.float32)
-        precision, recall, f = shares.astype(np.float32) @ curves.swapaxes(0, 1)
-        plain = {
-            key: [getattr(file.score, key) for file in self.files]
-            for key in ("precision", "recall", "f", "mae")
-        }
-        best = {"max_f": maps.f_measure(precision, recall).max(1), "max_f_per_image": f.max(1)}
-        return best | {key: shares @ values for key, values in (plain | self._extras).items()}
+        terms = [file.score.terms() for file in self.files]
+        means = {key: shares @ np.array([each[key] for each in terms]) for key in terms[0]}
+        return maps.dataset_scores(means)
 
     def pictures(self, index: int) -> dict[str, np.ndarray]:
         file = self.files[index]
@@ -89,21 +81,20 @@ class ScoredInstances:
             count_mistakes(_masks(self._shown[r["image_id"]]), *(_true_masks(r, c) for c in (0, 1)))
             for r in records
         ]
-        by_size = match_instances(joined.detections, records, by_size=True)
-        self._matches, everything = by_size.pop("all"), np.ones(len(records))
-        self._regions = RegionMatches(joined.detections, records)
-        self.scores = score_matches(self._regions, self._matches, everything)
-        self.precisions = self._matches.precisions(everything)
+        self._matches = InstanceMatches(joined.detections, records, by_size=True)
+        masks, everything = self._matches.masks, np.ones(len(records))
+        self.scores = self._matches.scores(everything)
+        self.precisions = masks["all"].precisions(everything)
         counts = np.array([len(_true_masks(record, 0)) for record in records])
-        parts = {f"ap_{size}": matches.precisions(everything) for size, matches in by_size.items()}
+        parts = {f"ap_{size}": masks[size].precisions(everything) for size in _SIZES}
         for key, (least, most) in _OBJECT_COUNTS.items():
-            parts[key] = self._matches.precisions((least <= counts) & (counts <= most))
+            parts[key] = masks["all"].precisions((least <= counts) & (counts <= most))
         self.breakdown = {
             key: float(part.mean()) for key, part in parts.items() if part is not None
         }
 
     def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        samples = [score_matches(self._regions, self._matches, each) for each in weights]
+        samples = [self._matches.scores(each) for each in weights]
         return {key: np.array([sample[key] for sample in samples]) for key in self.scores}
 
     def pictures(self, index: int) -> dict[str, np.ndarray]:

@@ -3,33 +3,44 @@
 import csv
 import io
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tabulate import tabulate
 
 from conn_mask_rcnn.errors import UserError, printable
+from conn_mask_rcnn.metrics.instances import RANKED_PREFIX
 from conn_mask_rcnn.metrics.maps import LOWER_IS_BETTER
 from conn_mask_rcnn.reporting.text import csv_text, markdown_text
 
+_INSTANCE_TITLES = {
+    "map_r_50": "mAP^r@0.5",
+    "map_r_70": "mAP^r@0.7",
+    "ap": "AP",
+    "ap50": "AP50",
+    "ap70": "AP70",
+    "ap75": "AP75",
+    "boundary_ap": "Boundary AP",
+}
 # In the columns' order. Any other score follows them, under its key.
 TITLES = {
     "max_f": "max F",
     "max_f_per_image": "max F (per image)",
+    "mean_f": "mean F",
+    "adaptive_f": "adaptive F",
     "precision": "Precision",
     "recall": "Recall",
     "f": "F",
     "mae": "MAE",
     "boundary_f": "Boundary F",
     "s_measure": "S",
-    "e_measure": "E",
+    "max_e": "max E",
+    "e_measure": "mean E",
+    "adaptive_e": "adaptive E",
     "weighted_f": "Weighted F",
-    "map_r_50": "mAP^r@0.5",
-    "map_r_70": "mAP^r@0.7",
-    "ap": "AP",
-    "ap50": "AP50",
-    "ap70": "AP70",
+    **_INSTANCE_TITLES,
+    **{RANKED_PREFIX + key: f"{title} (all ranked)" for key, title in _INSTANCE_TITLES.items()},
     "ap_small": "AP small",
     "ap_medium": "AP medium",
     "ap_large": "AP large",
@@ -81,6 +92,13 @@ def mean_row(dataset: str, method: str, runs: Sequence[dict[str, float]]) -> Row
     )
 
 
+def render_table(header: list[str], body: list[list[str]], style: str, *, name_columns: int) -> str:
+    """In one of tabulate's styles. The first columns hold names, and the rest numbers."""
+    alignment = ["left"] * name_columns + ["right"] * (len(body[0]) - name_columns)
+    # Left to itself, tabulate would print a run named 1e-3 as 0.001.
+    return tabulate(body, header, style, disable_numparse=True, colalign=alignment) + "\n"
+
+
 class Table:
     """Rows grouped by dataset, with the best two of each group marked."""
 
@@ -90,10 +108,10 @@ class Table:
         datasets = list(dict.fromkeys(row.dataset for row in rows))
         self.rows = sorted(rows, key=lambda row: datasets.index(row.dataset))
         present = dict.fromkeys(key for row in rows for key in row.scores)
-        self._present = [key for key in TITLES | present if key in present]
+        self.keys_present = [key for key in TITLES | present if key in present]
         if absent := [key for key in self.layout.columns if key not in present]:
-            raise UserError(f"--columns {absent[0]}: the scores are {', '.join(self._present)}")
-        self.keys = list(self.layout.columns or self._present)
+            raise UserError(f"--columns {absent[0]}: the scores are {', '.join(self.keys_present)}")
+        self.keys = list(self.layout.columns or self.keys_present)
         self.header = ["Dataset", "Method", *map(self.title, self.keys)]
 
     def title(self, key: str) -> str:
@@ -116,29 +134,36 @@ class Table:
         return Cell(text, place if place < min(len(rivals), 3) else 0)
 
     def to_text(self) -> str:
-        return self._render("simple", printable, {})
+        """A line for each score, since a terminal is too narrow for a column each."""
+        columns = [
+            [row.dataset, row.method, *(c.text for c in self.cells(row))] for row in self.rows
+        ]
+        lines = [
+            [printable(text) for text in line] for line in zip(self.header, *columns, strict=True)
+        ]
+        return render_table([], lines, "plain", name_columns=1)
 
     def to_markdown(self) -> str:
-        return self._render("pipe", markdown_text, MARKDOWN_MARKS)
+        body = [
+            [
+                markdown_text(row.dataset),
+                markdown_text(row.method),
+                *(cell.marked(MARKDOWN_MARKS) for cell in self.cells(row)),
+            ]
+            for row in self.rows
+        ]
+        return render_table(list(map(markdown_text, self.header)), body, "pipe", name_columns=2)
 
     def to_csv(self) -> str:
         """Every score, unrounded and under its key, and deviations under `<key>_std`."""
-        spread = [key for key in self._present if any(key in row.deviations for row in self.rows)]
+        spread = [
+            key for key in self.keys_present if any(key in row.deviations for row in self.rows)
+        ]
         content = io.StringIO()
         writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC)
-        header = ["dataset", "method", *self._present, *(f"{key}_std" for key in spread)]
+        header = ["dataset", "method", *self.keys_present, *(f"{key}_std" for key in spread)]
         writer.writerow(map(csv_text, header))
         for row in self.rows:
-            numbers = [*map(row.scores.get, self._present), *map(row.deviations.get, spread)]
+            numbers = [*map(row.scores.get, self.keys_present), *map(row.deviations.get, spread)]
             writer.writerow([csv_text(row.dataset), csv_text(row.method), *numbers])
         return content.getvalue()
-
-    def _render(self, style: str, escape: Callable[[str], str], marks: dict[int, str]) -> str:
-        body = [
-            [escape(row.dataset), escape(row.method), *(c.marked(marks) for c in self.cells(row))]
-            for row in self.rows
-        ]
-        header = [escape(title) for title in self.header]
-        alignment = ["left", "left"] + ["right"] * len(self.keys)
-        # Left to itself, tabulate would print a run named 1e-3 as 0.001.
-        return tabulate(body, header, style, disable_numparse=True, colalign=alignment) + "\n"

@@ -19,7 +19,7 @@ from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.metrics import instances, maps
+from conn_mask_rcnn.metrics.protocols import protocols_for
 from conn_mask_rcnn.networks.layers import resize
 from conn_mask_rcnn.networks.pipeline import Sizing
 from conn_mask_rcnn.parallel import map_in_threads
@@ -118,11 +118,11 @@ def report_results(results: Results, folder: RunFolder) -> None:
         return
     results = {name: _finite(tasks) for name, tasks in results.items()}
     for task in dict.fromkeys(task for tasks in results.values() for task in tasks):
-        rows = [{"dataset": name} | tasks[task] for name, tasks in results.items() if task in tasks]
-        protocols = {"max_f": maps.PROTOCOL, "map_r_50": instances.PROTOCOL}
-        table = tabulate(rows, "keys", "github", floatfmt=".2f")
-        lines = [table, *(text for key, text in protocols.items() if key in rows[0])]
-        logger.info("Scores of %s, in percent:\n%s", task, "\n".join(lines))
+        by_dataset = {name: tasks[task] for name, tasks in results.items() if task in tasks}
+        keys = dict.fromkeys(key for scores in by_dataset.values() for key in scores)
+        rows = [[key, *(scores.get(key) for scores in by_dataset.values())] for key in keys]
+        table = tabulate(rows, ["score", *by_dataset], "github", floatfmt=".2f")
+        logger.info("Scores of %s, in percent:\n%s", task, "\n".join([table, *protocols_for(keys)]))
     folder.reserve(folder.results)
     write_atomically(folder.results, json.dumps(results, indent=2))
 

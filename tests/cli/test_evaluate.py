@@ -50,7 +50,7 @@ def test_maps_meet_their_masks_however_those_were_saved(capsys):
     save(Path("maps/c.png"), np.dstack([grey(MASK)] * 3))
     save(Path("maps/spare.png"), grey(~MASK))
     perfect = dict.fromkeys(["max_f", "max_f_per_image", "precision", "recall", "f"], 1)
-    assert evaluate("maps", "maps", "gt") == perfect | {"mae": 0}
+    assert evaluate("maps", "maps", "gt").items() > (perfect | {"mae": 0}).items()
     output = capsys.readouterr().out
     assert "3 images, 0 with empty ground truth" in output and "beta^2 = 0.3" in output
 
@@ -67,7 +67,7 @@ def test_extra_scores_are_means_over_images():
         save(Path("maps", name), prediction)
         for measure in measures:
             measure.step(prediction, grey(MASK))
-    scores = evaluate("maps", "maps", "gt", "--boundary", "--structure")
+    scores = evaluate("maps", "maps", "gt", "--boundary")
     assert scores["boundary_f"] == 0.5
     assert scores["s_measure"] == pytest.approx(structure.get_results()["sm"])
     assert scores["e_measure"] == pytest.approx(alignment.get_results()["em"]["curve"].mean())

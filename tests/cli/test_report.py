@@ -58,9 +58,11 @@ def test_the_page_stands_alone_and_shows_names_as_text(folder):
     assert written == {"index.html", "table.md", "table.csv", "table.tex", "figure.pdf", *charts}
 
 
-def test_structure_scores_are_added_on_request(folder):
-    assert report("predicted", "--truth", "masks", "--structure", "--gallery", 0) == 0
-    assert {"s_measure", "e_measure", "weighted_f"} < first_row(folder).keys()
+def test_the_fields_columns_are_there_with_their_definitions(folder):
+    assert report("predicted", "--truth", "masks", "--gallery", 0) == 0
+    forms = {"mean_f", "adaptive_f", "max_e", "e_measure", "adaptive_e"}
+    assert {"s_measure", "weighted_f", *forms} < first_row(folder).keys()
+    assert "adaptive_e" in Page(folder / "out/index.html").text
     assert "details" not in Page(folder / "out/index.html").tags
 
 
@@ -123,7 +125,7 @@ def test_methods_by_datasets_give_the_wide_table_intervals_and_the_figure(method
     assert head == ["Method", "A-TE MAE", "Bee MAE", "C mAP"]
     assert good == ["good", "0.00", "**0.00**", "**1.00**"] and poor[:2] == ["poor", "-"]
     gaps = {(r["dataset"], r["score"]): r for r in rows_of("differences.csv")}
-    for key, sign in ((("Bee", "mae"), 1), (("Bee", "max_f"), -1), (("C", "ap"), -1)):
+    for key, sign in ((("Bee", "mae"), 1), (("Bee", "max_f"), -1), (("C", "boundary_ap"), -1)):
         low, gap, high = (float(gaps[key][end]) for end in ("low", "difference", "high"))
         assert low < gap < high and sign * low > 0 and sign * high > 0
     assert float(rows_of("table.csv")[-1]["ap_small"]) < 0.7

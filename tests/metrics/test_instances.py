@@ -10,6 +10,8 @@ from conn_mask_rcnn.media.rle import encode_mask
 from conn_mask_rcnn.metrics.instances import score_instances
 from tests.samples import box
 
+KEYS = "map_r_50", "map_r_70", "ap", "ap50", "ap70", "ap75", "boundary_ap"
+
 
 def strip(start, stop):
     return encode_mask(box(0, start, 1, stop, (1, 100)))
@@ -31,7 +33,7 @@ def map_r(detections, *truths):
 
 def test_perfect_detections_score_one_silently(capsys):
     scores = score_instances([found(0, 10, 0.9)], [truth((0, 10))])
-    assert scores == pytest.approx(dict.fromkeys(["map_r_50", "map_r_70", "ap", "ap50", "ap70"], 1))
+    assert scores == pytest.approx(dict.fromkeys(KEYS, 1))
     assert capsys.readouterr().out == ""
 
 
@@ -106,6 +108,40 @@ def test_coco_ap_equals_pycocotools():
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
-    expected = *evaluation.stats[:2], evaluation.eval["precision"][4, :, :, 0, -1].mean()
-    assert (scores["ap"], scores["ap50"], scores["ap70"]) == pytest.approx(expected)
-    assert 0 < scores["ap70"] < scores["ap50"] < 1
+    expected = *evaluation.stats[:3], evaluation.eval["precision"][4, :, :, 0, -1].mean()
+    assert [scores[key] for key in ("ap", "ap50", "ap75", "ap70")] == pytest.approx(expected)
+    assert 0 < scores["ap75"] < scores["ap70"] < scores["ap50"] < 1
+
+
+def boundary_scores(masks, true_mask, *, crowd=None):
+    """For one 300 x 400 image, whose bands are 10 pixels wide. Earlier masks score less."""
+    labels = [make_annotation(encode_mask(true_mask))]
+    if crowd is not None:
+        labels.insert(0, make_annotation(encode_mask(crowd), 0, True))
+    detections = [
+        {"image_id": 1, "category_id": 0, "segmentation": encode_mask(mask), "score": score}
+        for score, mask in enumerate(masks)
+    ]
+    image = {"image_id": 1, "height": 300, "width": 400, "annotations": labels}
+    scores = score_instances(detections, [image])
+    return scores["ap"], scores["boundary_ap"]
+
+
+def square(inset):
+    return box(50 + inset, 50 + inset, 250 - inset, 250 - inset, (300, 400))
+
+
+def test_boundary_ap_is_stricter_about_a_large_objects_outline():
+    # The masks' IoU is 0.96. The bands share 196^2 - 180^2 of 200^2 - 176^2 pixels, or 2 / 3.
+    assert boundary_scores([square(2)], square(0)) == pytest.approx((1, 0.4))
+
+
+def test_boundary_ap_ranks_by_score_and_needs_the_masks_to_match_too():
+    assert boundary_scores([square(0), square(20)], square(0))[1] == pytest.approx(0.5)
+    ring = square(0) & ~square(10)
+    assert boundary_scores([ring], square(0)) == (0, 0)
+
+
+def test_boundary_ap_ignores_a_detection_deep_inside_a_crowd():
+    crowd, inside = box(0, 300, 300, 400, (300, 400)), box(99, 330, 140, 370, (300, 400))
+    assert boundary_scores([square(0), inside], square(0), crowd=crowd) == pytest.approx((1, 1))

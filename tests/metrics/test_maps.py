@@ -43,7 +43,9 @@ def test_a_constant_map_is_not_stretched():
 def test_an_empty_truth_counts_zero():
     summary = summarize_maps([score([255, 0], [1, 0]), score([0, 0], [0, 0])])
     assert (summary.images, summary.empty_truths) == (2, 1)
-    assert summary.scores == pytest.approx(dict.fromkeys(summary.scores, 0.5) | {"mae": 0})
+    halved = "max_f", "max_f_per_image", "adaptive_f", "weighted_f", "precision", "recall", "f"
+    assert [summary.scores[key] for key in halved] == pytest.approx([0.5] * len(halved))
+    assert summary.scores["mae"] == 0
 
 
 def test_a_map_is_scored_at_the_truths_size():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pycocotools.cocoeval import COCOeval
 
 from conn_mask_rcnn.media.rle import encode_mask
-from conn_mask_rcnn.metrics.instances import RegionMatches, _by_position, _index, match_instances
+from conn_mask_rcnn.metrics.instances import InstanceMatches, _by_position, _index
 from conn_mask_rcnn.metrics.mistakes import count_mistakes
 
 
@@ -36,9 +36,8 @@ def test_ap_at_each_size_is_that_of_pycocotools(seed):
     peer = COCOeval(_index(labels, truths), _index(found, truths), "segm")
     peer.params.catIds = categories
     peer.evaluate(), peer.accumulate(), peer.summarize()
-    curves = [
-        m.precisions(np.ones(6)) for m in match_instances(detections, truths, by_size=True).values()
-    ]
+    by_size = InstanceMatches(detections, truths, by_size=True).masks
+    curves = [matches.precisions(np.ones(6)) for matches in by_size.values()]
     assert [-1 if c is None else c.mean() for c in curves] == pytest.approx(
         peer.stats[[0, 3, 4, 5]]
     )
@@ -52,10 +51,8 @@ def test_a_weight_counts_an_image_that_often():
         + [each | {"image_id": 9} for each in entries if each["image_id"] == 3]
         for entries in (detections, truths)
     ]
-    weighted = match_instances(detections, truths)["all"].precisions(weights)
-    assert weighted == pytest.approx(match_instances(*repeated)["all"].precisions(np.ones(6)))
-    regions = RegionMatches(detections, truths).scores(weights)
-    assert regions == pytest.approx(RegionMatches(*repeated).scores(np.ones(6)))
+    weighted = InstanceMatches(detections, truths).scores(weights)
+    assert weighted == pytest.approx(InstanceMatches(*repeated).scores(np.ones(6)))
 
 
 @pytest.mark.parametrize(

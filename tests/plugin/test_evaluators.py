@@ -32,7 +32,10 @@ def test_the_truth_scores_100_and_no_detections_score_0(scenes):
 
     maps, instances = SaliencyEvaluator("scenes_val"), InstanceEvaluator("scenes_val")
     perfect = scores(maps, truth_as_output) | scores(instances, truth_as_output)
-    assert perfect.pop("mae") == 0 and perfect == pytest.approx(dict.fromkeys(perfect, 100))
+    assert list(perfect) == [*maps.score_keys(), *instances.score_keys()]
+    assert perfect.pop("mae") == 0
+    # The lowest threshold marks every pixel, which costs the mean forms a little.
+    assert perfect == pytest.approx(dict.fromkeys(perfect, 100), abs=0.4)
     assert set(scores(instances, nothing).values()) == {0}
     assert scores(maps, nothing)["f"] == 0
 

@@ -93,3 +93,13 @@ def test_names_stay_text_in_csv(name, shown):
 )
 def test_names_stay_text_in_latex(name, shown):
     assert f"\n{shown} & " in PaperTable(named(name)).to_latex()
+
+
+def test_a_terminal_gets_a_line_for_each_score():
+    lines = Table([ROWS[0], ROWS[2]]).to_text().splitlines()
+    assert [line.split()[-2:] for line in lines] == [
+        ["ecssd", "ecssd"],
+        ["a", "b"],
+        ["0.9000", "0.8000"],
+        ["0.0400", "0.0300"],
+    ]
