@@ -4,9 +4,6 @@ import argparse
 import json
 from pathlib import Path
 
-from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.ownership import check_replaceable
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     tasks = parser.add_subparsers(dest="task", required=True, metavar="TASK")
@@ -29,15 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.metrics.protocols import protocols_for
+    from conn_mask_rcnn.ownership import WrittenFiles
 
+    written = WrittenFiles(option="--json")
     if args.json:
-        check_replaceable(args.json, "--json", b'{\n  "max_f": ', b'{\n  "map_r_50": ')
+        written.check(args.json)
     scores, remarks = _score_maps(args) if args.task == "maps" else _score_instances(args)
     for key, value in scores.items():
         print(f"{key:<16} {value:.4f}")
     print("", *remarks, *protocols_for(scores), sep="\n")
     if args.json:
-        write_atomically(args.json, json.dumps(scores, indent=2, allow_nan=False) + "\n")
+        written.write({args.json: json.dumps(scores, indent=2, allow_nan=False) + "\n"})
     return 0
 
 

@@ -9,7 +9,7 @@ import jinja2
 from conn_mask_rcnn.drawing.mistakes import FALSE_ALARM, FOUND, MISSED
 from conn_mask_rcnn.errors import printable
 from conn_mask_rcnn.metrics.protocols import protocols_for
-from conn_mask_rcnn.ownership import OwnFiles
+from conn_mask_rcnn.ownership import WrittenFiles
 from conn_mask_rcnn.reporting.charts import Chart, render, render_charts
 from conn_mask_rcnn.reporting.differences import Difference, differences_csv
 from conn_mask_rcnn.reporting.figure import PictureGrid
@@ -18,7 +18,6 @@ from conn_mask_rcnn.reporting.paper_table import PaperTable
 from conn_mask_rcnn.reporting.tables import Layout, Row, Table
 
 PAGE_FILE = "index.html"
-_PAGE_MARK = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 @dataclass
@@ -66,10 +65,7 @@ def write_report(report: Report, folder: Path) -> Path:
         rendered |= render("figure", report.grid.draw, ["pdf"])
     files.update(rendered)
     files[PAGE_FILE] = _render_page(report, drawings)
-    own, page = OwnFiles(folder), folder / PAGE_FILE
-    if not own.is_recorded and page.is_file() and _PAGE_MARK in page.read_bytes():
-        own.adopt(files)  # releases up to 0.2 kept no record
-    own.write(files)
+    WrittenFiles(folder).write({folder / name: content for name, content in files.items()})
     return folder / PAGE_FILE
 
 

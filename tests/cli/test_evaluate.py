@@ -178,3 +178,14 @@ def test_a_file_of_the_users_is_not_replaced_by_the_scores():
     save_json(Path("scores.json"), {"notes": 1})
     assert evaluate_results([]) is None
     assert json.loads(Path("scores.json").read_text()) == {"notes": 1}
+
+
+def test_earlier_scores_are_replaced_unless_they_were_edited(capsys):
+    scores = Path("scores.json")
+    assert evaluate_results([])["ap"] == 0
+    scores.write_bytes(scores.read_bytes())
+    assert evaluate_results([DOG | {"image_id": 11}])["ap"] == pytest.approx(1)
+    edited = scores.read_text().replace("}", ', "note": "for table 2"}')
+    scores.write_text(edited)
+    assert evaluate_results([]) is None
+    assert scores.read_text() == edited and "scores.json" in capsys.readouterr().err
