@@ -13,6 +13,9 @@ DEFAULTS: dict[str, Any] = {
         "CONNECTIVITY": {
             # "N4", "N8" or "N12": the C channels of the cube. "SEG" is the binary baseline.
             "NEIGHBORHOOD": "N8",
+            # Any other neighbourhood, in place of that one: (dy, dx) pairs, in pixels of the cube.
+            # Each brings its opposite, so [[0, 1], [1, 0], [3, 0]] makes 6 channels.
+            "OFFSETS": (),
             # k: a pixel is salient when it has at least this many agreed links.
             "MIN_LINKS": 1,
             # Weight of a soft IoU loss beside the paper's cross-entropy.
@@ -51,8 +54,10 @@ DEFAULTS: dict[str, Any] = {
             "CANVAS": 0,
         },
         "INSTANCES": {
-            # How ConnInstanceNet tells objects apart. "grouping" links the cells of the whole
-            # image, and "regions" detects boxes and predicts a cube in each.
+            # How ConnInstanceNet tells objects apart. "dividing" links the cells of the whole
+            # image, and shares the salient pixels among the groups. "grouping" gives each group an
+            # outline of its own. "regions" detects boxes and predicts a cube in each. Or your own,
+            # in INSTANCE_HEAD_REGISTRY.
             "HEAD": "regions",
             # The most instances that it finds in an image.
             "REGIONS": 8,
@@ -72,6 +77,9 @@ DEFAULTS: dict[str, Any] = {
         "VAL": (),
         # The share of each batch that each set of DATASETS.TRAIN gets. () pools their images.
         "TRAIN_SHARES": (),
+        # Sets of DATASETS.TRAIN that label every object, salient or not. They teach the dividing
+        # head only which pixels belong together.
+        "GROUPING_ONLY": (),
         # An image is drawn once for each of its instances, up to this many times in an epoch.
         # Above 1, more of the training goes into telling neighbours apart.
         "MAX_REPEATS": 1,

@@ -4,6 +4,10 @@ from dataclasses import dataclass, replace
 
 from fvcore.common.config import CfgNode
 
+# The values of MODEL.BACKBONE.NAME that build MODEL.ENCODER, a timm model, for an R-CNN.
+TIMM_BACKBONE = "build_timm_fpn_backbone"
+DETAIL_BACKBONE = "build_detail_backbone"
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -15,6 +19,8 @@ class Kind:
         is_standalone: It can be built without Detectron2.
         has_classes: It tells classes apart. To the others, every object is just salient.
         has_canvas: It sees every photo at one size, so its shapes are static.
+        divides_mask: Its instances share out the saliency mask, so that each salient pixel has
+            one owner.
     """
 
     is_network: bool
@@ -22,6 +28,7 @@ class Kind:
     is_standalone: bool = False
     has_classes: bool = False
     has_canvas: bool = False
+    divides_mask: bool = False
 
 
 _DETECTOR = Kind(is_network=False, finds_instances=True)
@@ -35,7 +42,8 @@ KINDS = {
 def kind_of(cfg: CfgNode) -> Kind:
     kind = KINDS.get(cfg.MODEL.META_ARCHITECTURE, _DETECTOR)
     if kind.is_network:
-        return replace(kind, has_canvas=bool(cfg.MODEL.CONNNET.CANVAS))
+        divides = kind.finds_instances and cfg.MODEL.INSTANCES.HEAD == "dividing"
+        return replace(kind, has_canvas=bool(cfg.MODEL.CONNNET.CANVAS), divides_mask=divides)
     return replace(kind, has_classes=cfg.MODEL.ROI_HEADS.NUM_CLASSES > 1)
 
 

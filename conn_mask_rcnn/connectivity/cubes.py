@@ -16,6 +16,7 @@ def mask_to_cube(mask: Tensor, neighborhood: Neighborhood = N8) -> Tensor:
 
     Args:
         mask: (..., H, W) bool. Integer instance ids work too: different ids are not linked.
+        neighborhood: the C neighbours of each pixel.
 
     Returns:
         (..., C, H, W) bool.
@@ -48,6 +49,8 @@ def cube_to_map(
 
     Args:
         cube: (..., C, H, W) probabilities.
+        neighborhood: what the C channels mean.
+        min_links: the paper's k, from 1 to C.
         outside: the value of a link that leaves the image.
 
     Returns:
@@ -77,11 +80,21 @@ def cube_to_mask(
 
 
 def flip_cube(cube: Tensor, neighborhood: Neighborhood = N8, *, vertical: bool = False) -> Tensor:
-    """The (..., C, H, W) cube of the mirrored image, where left links have become right links."""
+    """The (..., C, H, W) cube of the mirrored image, where left links have become right links.
+
+    A neighbourhood may lack the mirror image of an offset. No channel holds that link, so it is
+    made from the cube's map: it is as strong as the less salient of its two ends.
+    """
     offsets = neighborhood.offsets
     mirrored = [(-dy, dx) if vertical else (dy, -dx) for dy, dx in offsets]
-    channels = [cube.select(-3, offsets.index(offset)) for offset in mirrored]
-    return torch.stack(channels, dim=-3).flip(-2 if vertical else -1)
+    channels = dict(zip(offsets, cube.unbind(-3), strict=True))
+    if lacking := [offset for offset in mirrored if offset not in channels]:
+        saliency = cube_to_map(cube, neighborhood)
+        padded = _pad(saliency, neighborhood, 0)
+        for offset in lacking:
+            channels[offset] = torch.minimum(saliency, _shift(padded, neighborhood, offset))
+    flipped = torch.stack([channels[offset] for offset in mirrored], dim=-3)
+    return flipped.flip(-2 if vertical else -1)
 
 
 def _pad(values: Tensor, neighborhood: Neighborhood, fill: float) -> Tensor:

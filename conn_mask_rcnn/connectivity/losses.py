@@ -20,6 +20,9 @@ def connectivity_loss(
     Args:
         logits: (N, C, H, W).
         masks: (N, H, W), as `mask_to_cube` takes them.
+        neighborhood: what the C channels mean.
+        iou_weight: the weight of a soft IoU loss that is added.
+        edge_weight: how much more the pixels near an outline count.
 
     Returns:
         (N,).

@@ -27,6 +27,16 @@ class Batch(NamedTuple):
     labels: Tensor  # (N, H, W) uint8: 0 is background, then instance ids from 1, and UNOWNED
     classes: Tensor  # (N, 256) int64: the class of each id
     merged: Tensor  # (N,) bool: the ids are connected components, so touching objects share one
+    # (N,) bool: the labels tell objects apart, but do not say which are salient. None: they do.
+    grouping_only: Tensor | None = None
+
+
+class CellMasks(NamedTuple):
+    """The mask logits of cell i's object are kernels[i] @ pixels, plus rows[i] resized to match."""
+
+    rows: Tensor  # (N, L, h, w), where L = h * w
+    kernels: Tensor  # (N, L, dim)
+    pixels: Tensor  # (N, dim, H / 4, W / 4)
 
 
 class Logits(NamedTuple):
@@ -36,6 +46,13 @@ class Logits(NamedTuple):
     instances: Tensor | None = None  # (N, K, h, w), best first
     scores: Tensor | None = None  # (N, K) in [0, 1]
     classes: Tensor | None = None  # (N, K) int64, or None where there is one class
+
+
+def neighborhood_of(cfg: CfgNode) -> Neighborhood:
+    options = cfg.MODEL.CONNECTIVITY
+    if options.OFFSETS:
+        return Neighborhood.from_offsets(options.OFFSETS)
+    return Neighborhood.named(options.NEIGHBORHOOD)
 
 
 @dataclass(frozen=True)
@@ -52,7 +69,12 @@ class Links:
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Links":
         options = cfg.MODEL.CONNECTIVITY
-        neighborhood = Neighborhood.named(options.NEIGHBORHOOD)
+        neighborhood = neighborhood_of(cfg)
+        if not 1 <= options.MIN_LINKS <= len(neighborhood):  # now, and not after the training
+            raise UserError(
+                f"MODEL.CONNECTIVITY.MIN_LINKS is {options.MIN_LINKS}: "
+                f"{neighborhood.name} has {len(neighborhood)} links"
+            )
         if not all(isinstance(p, list | tuple) and len(p) == 2 for p in options.EXTRA_LOSSES):
             raise UserError("MODEL.CONNECTIVITY.EXTRA_LOSSES takes pairs, as in [[my_loss, 1.0]]")
         extra = [(LOSS_REGISTRY.get(name)(cfg), weight) for name, weight in options.EXTRA_LOSSES]

@@ -1,5 +1,6 @@
 """Mask branches for Mask R-CNN."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from detectron2.structures import Instances
 from torch import Tensor, nn
 
 from conn_mask_rcnn.connectivity import Neighborhood
+from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.structures import Links
 from conn_mask_rcnn.plugin.unused_keys import MODEL_RULES, refuse_unused_keys
 
@@ -43,10 +45,27 @@ class ConnectivityMaskHead(MaskRCNNConvUpsampleHead):
 
     @configurable
     def __init__(
-        self, input_shape: ShapeSpec, *, links: Links | str = "N8", **options: Any
+        self,
+        input_shape: ShapeSpec,
+        *,
+        links: Links | str | Sequence[Sequence[int]] = "N8",
+        **options: Any,
     ) -> None:
-        """`links` may be a neighbourhood's name. The branch is the same for any `num_classes`."""
-        links = Links(Neighborhood.named(links)) if isinstance(links, str) else links
+        """
+        Args:
+            input_shape: that of the pooled features. The cube has twice their height and width.
+            links: a neighbourhood's name, its (dy, dx) offsets, or `Links` with loss weights too.
+            options: those of `MaskRCNNConvUpsampleHead`. Any `num_classes` gives the same branch.
+        """
+        if isinstance(links, str):
+            links = Links(Neighborhood.named(links))
+        elif not isinstance(links, Links):
+            links = Links(Neighborhood.from_offsets([list(offset) for offset in links]))
+        if input_shape.width and links.neighborhood.radius >= 2 * input_shape.width:
+            raise UserError(
+                f"{links.neighborhood.name} reaches {links.neighborhood.radius} pixels, but a "
+                f"box's cube is {2 * input_shape.width} wide, so that link could never exist"
+            )
         super().__init__(input_shape, **options | {"num_classes": len(links)})
         self.links = links
 

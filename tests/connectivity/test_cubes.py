@@ -23,7 +23,9 @@ from conn_mask_rcnn.connectivity import (
 from conn_mask_rcnn.errors import UserError
 
 masks = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=9), fill=st.nothing())
-neighborhoods = st.sampled_from([N4, N8, N12])
+steps = st.integers(-3, 3) | st.integers(-12, 12)
+offset_lists = st.lists(st.tuples(steps, steps), min_size=1, max_size=4)
+neighborhoods = st.sampled_from([N4, N8, N12]) | offset_lists.map(Neighborhood.from_offsets)
 
 
 def neighbors(y, x, shape, neighborhood):
@@ -79,9 +81,24 @@ def test_the_binary_baselines_cube_is_the_mask(mask):
 
 @given(masks, neighborhoods, st.booleans())
 def test_flips_commute_with_encoding(mask, neighborhood, vertical):
-    mask = torch.tensor(mask)
-    flipped = flip_cube(mask_to_cube(mask, neighborhood), neighborhood, vertical=vertical)
-    assert torch.equal(flipped, mask_to_cube(mask.flip(0 if vertical else 1), neighborhood))
+    cube = mask_to_cube(torch.tensor(mask), neighborhood)
+    mirrored = cube_to_mask(cube, neighborhood).flip(0 if vertical else 1)  # without lone pixels
+    flipped = flip_cube(cube, neighborhood, vertical=vertical)
+    assert torch.equal(flipped, mask_to_cube(mirrored, neighborhood))
+
+
+def test_offsets_bring_their_opposites_whatever_their_order():
+    assert Neighborhood.from_offsets([[1, 0], [0, -1], [0, 1]]).offsets == N4.offsets
+    assert len(Neighborhood.from_offsets([[0, 1], [1, 0], [3, 0]])) == 6
+
+
+@pytest.mark.parametrize(
+    "offsets",
+    [[], [0, 1], [[1]], [[0.5, 1]], [["0", 1]], [[0, 10**6]], [[1, dx] for dx in range(200)]],
+)
+def test_wrong_offsets_are_named(offsets):
+    with pytest.raises(UserError, match="OFFSETS"):
+        Neighborhood.from_offsets(offsets)
 
 
 @given(neighborhoods, st.integers(1, 5), st.integers(1, 5), st.integers(0, 2**32))
