@@ -2,10 +2,14 @@
 
 import json
 from itertools import takewhile
+from pathlib import Path
+
+import detectron2
 
 from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.plugin import load_config
 
+UPSTREAM = Path(detectron2.__file__).parent / "model_zoo" / "configs"
 COMMON = """
 MODEL.DEVICE cpu MODEL.ENCODER.PRETRAINED False
 DATASETS.TRAIN ('scenes_train',) DATASETS.TRAIN_SHARES () DATASETS.VAL () DATASETS.TEST ()
@@ -48,14 +52,16 @@ def tiny_overrides(name):
 
 def shrinking_overrides(cfg, overrides):
     """`overrides` and then words that shrink the model and its schedule, but keep its data."""
-    short = "SOLVER.IMS_PER_BATCH 4 SOLVER.MAX_ITER 2 SOLVER.STEPS (30000,)"
+    short = "SOLVER.IMS_PER_BATCH 4 SOLVER.MAX_ITER 2"
+    if cfg.SOLVER.LR_SCHEDULER_NAME == "WarmupMultiStepLR":
+        short += " SOLVER.STEPS (30000,)"
     return [*overrides, *short.split(), "MODEL.ENCODER.PRETRAINED", "False", *_tiny_model(cfg)]
 
 
 def _tiny_model(cfg):
     kind = kind_of(cfg)
     if kind.has_canvas:
-        specific = f"{VIT} {INSTANCES * kind.finds_instances}"
+        specific = f"{VIT} {INSTANCES}" if kind.finds_instances else VIT
     elif kind.is_network:
         specific = f"{SIZES} {RESNET}"
     elif "timm" in cfg.MODEL.BACKBONE.NAME:

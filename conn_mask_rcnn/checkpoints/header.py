@@ -68,6 +68,11 @@ def misfit(source: str | Path, problems: list[str]) -> UserError:
 
 
 def read_header(path: Path) -> Header:
+    if path.suffix.lower() == ".onnx":
+        raise UserError(
+            f"{path}: an ONNX export is for running with ONNX Runtime in your own program. "
+            "Give the .safetensors file or the zoo name that it was exported from"
+        )
     if path.stat().st_size == 0:
         raise UserError(f"{path}: the weights file is empty")
     try:
@@ -78,8 +83,10 @@ def read_header(path: Path) -> Header:
     try:
         values = parse_json(metadata[_METADATA_KEY], path)
         version = values.pop("format_version")
-        header = Header(**values) if version == FORMAT_VERSION else None
-        cfg = header and header.cfg()
+        if version != FORMAT_VERSION:
+            raise UserError(f"{path}: its format version is {version}. Upgrade conn_mask_rcnn")
+        header = Header(**values)
+        cfg = header.cfg()
     except UserError:
         raise
     except (
@@ -93,7 +100,5 @@ def read_header(path: Path) -> Header:
         raise UserError(
             f"{path}: it carries no config that can be read, so `connnet train` did not write it"
         ) from error
-    if header is None or cfg is None:
-        raise UserError(f"{path}: its format version is {version}. Upgrade conn_mask_rcnn")
     check_limits(cfg, path)
     return header

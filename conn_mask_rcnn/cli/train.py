@@ -31,10 +31,13 @@ def run(args: argparse.Namespace) -> int:
     import detectron2  # noqa: F401 (first, as its install brings all else that may be missing)
 
     from conn_mask_rcnn.inference.devices import choose_device
+    from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys
     from conn_mask_rcnn.training import processes
     from conn_mask_rcnn.training.run import evaluate, train
 
     cfg = _read_config(args.config_file, args.opts, resume=args.resume)
+    if not args.eval_only:  # all at once, and before any data is read
+        refuse_unused_keys(cfg, ALL_RULES)
     if args.num_gpus * args.num_machines > 1 and not processes.is_launched():
         return processes.launch(
             args.command_line, args.num_gpus, args.num_machines, args.machine_rank, args.dist_url

@@ -10,7 +10,7 @@ import yaml
 from fvcore.common.config import CfgNode
 
 from conn_mask_rcnn.config.defaults import add_connectivity_config
-from conn_mask_rcnn.config.values import flatten, is_full_dump, migrated, predates_true_keys
+from conn_mask_rcnn.config.values import flatten, is_full_dump, migrated
 from conn_mask_rcnn.documents import read_checked_yaml
 from conn_mask_rcnn.errors import UserError
 
@@ -51,23 +51,22 @@ def config_from_values(*layers: dict[str, Any]) -> CfgNode:
 
 class Merged(NamedTuple):
     users_keys: set[str]  # those that files other than the shipped ones set
-    is_migrated: bool  # it is a dump of an earlier release
+    own_keys: set[str]  # those of them that a person wrote in the file itself, and not in a base
 
 
 def merge_file(cfg: CfgNode, name: str | Path) -> Merged:
     """Merge a config file, and the files that it inherits from, into `cfg`."""
-    merged = Merged(set(), is_migrated=False)
+    users_keys: set[str] = set()
     for path, values in _layers(get_config_file(name)):
         with _blaming(str(path)):
             # A dump may be of another version of Detectron2, which has other keys.
             cfg.set_new_allowed(is_full_dump(values))
             cfg.merge_from_other_cfg(type(cfg)(migrated(values)))
             cfg.set_new_allowed(False)
-        if predates_true_keys(values):
-            merged = merged._replace(is_migrated=True)
-        elif not path.resolve().is_relative_to(_SHIPPED.resolve()):
-            merged.users_keys.update(flatten(values))
-    return merged
+        is_shipped = path.resolve().is_relative_to(_SHIPPED.resolve())
+        keys = set() if is_shipped else set(flatten(migrated(values)))
+        users_keys |= keys
+    return Merged(users_keys, own_keys=set() if is_full_dump(values) else keys)
 
 
 def merge_overrides(cfg: CfgNode, overrides: Sequence[str]) -> None:
@@ -83,6 +82,11 @@ def _layers(path: Path, heirs: tuple[Path, ...] = ()) -> Iterator[tuple[Path, di
     """
     if path.resolve() in heirs or len(heirs) > _MAX_HEIRS:
         raise UserError(f"{path}: its _BASE_ files inherit from each other")
+    if path.suffix == ".py":
+        raise UserError(
+            f"{path}: a LazyConfig is Python code, and this reads YAML configs only. Run it with "
+            "Detectron2's tools/lazyconfig_train_net.py, with ConnectivityMaskHead as its mask head"
+        )
     content = read_checked_yaml(path)  # given bytes, PyYAML reads a byte order mark itself
     with _blaming(str(path)):
         document = yaml.compose(content, Loader=yaml.SafeLoader)

@@ -56,7 +56,7 @@ def is_full_dump(values: Mapping[str, Any]) -> bool:
     return "GLOBAL" in values
 
 
-def predates_true_keys(values: Mapping[str, Any]) -> bool:
+def _predates_true_keys(values: Mapping[str, Any]) -> bool:
     """Whether release 0.2 or before wrote it, which gave some keys meanings of its own."""
     solver = values.get("SOLVER", {})
     return is_full_dump(values) and "STAGES" in solver and "MAX_GRAD_NORM" not in solver
@@ -64,7 +64,7 @@ def predates_true_keys(values: Mapping[str, Any]) -> bool:
 
 def migrated(values: dict[str, Any]) -> dict[str, Any]:
     """A stored config that says in today's keys what it meant when it was written."""
-    if not predates_true_keys(values):
+    if not _predates_true_keys(values):
         return values
     values = deepcopy(values)
     model, solver, test = values["MODEL"], values["SOLVER"], values["TEST"]

@@ -153,7 +153,7 @@ def _as_record(entry: dict[str, Any], number: int) -> Record:
     labels = entry.get("annotations", [])
     if "annotations" not in entry and "sem_seg_file_name" in entry:
         mask = read_binary_mask(entry["sem_seg_file_name"])
-        labels = [{"segmentation": mask, "category_id": 0}] * bool(mask.any())
+        labels = [{"segmentation": mask, "category_id": 0}] if mask.any() else []
     annotations = []
     for label in labels:
         shape = label["segmentation"]

@@ -26,11 +26,16 @@ _TIMM_TO_DETECTRON2 = (
 )
 
 
-def read_imagenet_resnet(url: str) -> dict[str, Tensor]:
-    """The timm ResNet or the file of it that the URL ends in, under Detectron2's short names."""
+def imagenet_source(url: str) -> dict[str, str]:
+    """The keys of MODEL.ENCODER for the timm ResNet, or the file of one, that the URL ends in."""
     source = url.removeprefix(IMAGENET_PREFIX)
     is_file = Path(source).is_file() or "/" in source or source.endswith(".safetensors")
-    path = pretrained_file(CfgNode({"NAME": source, "FILE": source if is_file else ""}))
+    return {"FILE": source} if is_file else {"NAME": source, "FILE": ""}
+
+
+def read_imagenet_resnet(url: str) -> dict[str, Tensor]:
+    """The ResNet of an `imagenet_source`, under Detectron2's short names."""
+    path = pretrained_file(CfgNode({"NAME": url} | imagenet_source(url)))
     resnet = {}
     for name, tensor in load_state_dict(str(path)).items():
         for pattern, replacement in _TIMM_TO_DETECTRON2:
@@ -47,7 +52,7 @@ def at_home(resnet: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def read_detectron2_file(source: str, model: nn.Module, *, allow_pickle: bool) -> dict[str, Tensor]:
-    is_pickle = source.endswith(".pkl")
+    is_pickle = source.endswith(".pkl") or source.startswith("catalog://")
     if is_pickle and not allow_pickle:
         raise UserError(
             f"{source} is a pickle, which can run code. "

@@ -1,20 +1,20 @@
-"""A key that is set is honoured, or refused with the key to use.
+"""A key that the user sets is honoured, or refused with the key to use.
 
 Each rule names keys that have no effect under some condition. The part that would have read them
 checks its rules, so a researcher who replaces that part may give the keys a meaning.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from detectron2.config import CfgNode, get_cfg
 
 from conn_mask_rcnn.config import add_connectivity_config, get_config, kind_of, list_configs
-from conn_mask_rcnn.config.values import flatten, is_under, set_key
+from conn_mask_rcnn.config.kinds import DETAIL_BACKBONE, TIMM_BACKBONE
+from conn_mask_rcnn.config.origins import keys_set_by_user
+from conn_mask_rcnn.config.values import flatten, is_under
 from conn_mask_rcnn.problems import refuse_if_any
-
-TIMM_BACKBONE = "build_timm_fpn_backbone"
 
 
 class Rule(NamedTuple):
@@ -44,7 +44,16 @@ def _is_detector(cfg: CfgNode) -> bool:
 
 
 def _has_timm_backbone(cfg: CfgNode) -> bool:
-    return _is_detector(cfg) and cfg.MODEL.BACKBONE.NAME == TIMM_BACKBONE
+    return _is_detector(cfg) and cfg.MODEL.BACKBONE.NAME in (TIMM_BACKBONE, DETAIL_BACKBONE)
+
+
+def _has_detail_backbone(cfg: CfgNode) -> bool:
+    return _is_detector(cfg) and cfg.MODEL.BACKBONE.NAME == DETAIL_BACKBONE
+
+
+def has_resnet(cfg: CfgNode) -> bool:
+    """Whether its backbone is one of Detectron2's, which only MODEL.WEIGHTS can fill."""
+    return _is_detector(cfg) and not _has_timm_backbone(cfg)
 
 
 def _has_stock_mask_head(cfg: CfgNode) -> bool:
@@ -76,9 +85,19 @@ MODEL_RULES = (
     Rule("SOLVER.DISTILL", lambda cfg: not _is_object_network(cfg), "It is for ConnNet"),
     Rule("MODEL.CONNNET.DECODER", _is_instance_network, "Use MODEL.INSTANCES.HEAD"),
     Rule(
-        "MODEL.CONNNET MODEL.INT8",
+        "MODEL.CONNNET.DECODER MODEL.CONNNET.NON_LOCAL_STAGE MODEL.CONNNET.CANVAS MODEL.INT8",
         _is_detector,
         "It is for ConnNet. An R-CNN has MODEL.FPN and INPUT.MIN_SIZE_TEST",
+    ),
+    Rule(
+        "MODEL.CONNNET.DIM",
+        lambda cfg: _is_detector(cfg) and not _has_detail_backbone(cfg),
+        "Use MODEL.FPN.OUT_CHANNELS",
+    ),
+    Rule(
+        "MODEL.FPN.IN_FEATURES MODEL.FPN.NORM MODEL.FPN.FUSE_TYPE",
+        _has_detail_backbone,
+        f"It is for an FPN: set MODEL.BACKBONE.NAME {TIMM_BACKBONE}",
     ),
     Rule(
         "MODEL.INSTANCES.HEAD MODEL.INSTANCES.REGIONS MODEL.INSTANCES.DIM MODEL.INSTANCES.DEPTH",
@@ -87,16 +106,18 @@ MODEL_RULES = (
     ),
     Rule(
         "MODEL.ENCODER.FEATURES MODEL.ENCODER.PATCH MODEL.ENCODER.LORA_RANK",
-        lambda cfg: _is_detector(cfg) and not _has_timm_backbone(cfg),
+        has_resnet,
         f"It is for a timm model: set MODEL.BACKBONE.NAME {TIMM_BACKBONE}",
     ),
     Rule(
         "MODEL.ENCODER.NAME",
-        lambda cfg: (
-            _is_detector(cfg)
-            and not (_has_timm_backbone(cfg) or cfg.MODEL.ENCODER.NAME.startswith("resnet"))
-        ),
+        lambda cfg: has_resnet(cfg) and not cfg.MODEL.ENCODER.NAME.startswith("resnet"),
         f"To build that model, set MODEL.BACKBONE.NAME {TIMM_BACKBONE}",
+    ),
+    Rule(
+        "MODEL.ENCODER.NAME MODEL.ENCODER.FILE MODEL.ENCODER.PRETRAINED",
+        lambda cfg: has_resnet(cfg) and cfg.MODEL.ENCODER.PRETRAINED and not cfg.MODEL.WEIGHTS,
+        "An empty MODEL.WEIGHTS starts from scratch: set it to connnet://imagenet/resnet50.tv_in1k",
     ),
     Rule("MODEL.ENCODER.MERGE", _is_detector, "Use MODEL.ENCODER.PATCH"),
     Rule(
@@ -108,6 +129,11 @@ MODEL_RULES = (
         "MODEL.CONNECTIVITY",
         _has_stock_mask_head,
         "Set MODEL.ROI_MASK_HEAD.NAME ConnectivityMaskHead",
+    ),
+    Rule(
+        "MODEL.CONNECTIVITY.NEIGHBORHOOD",
+        lambda cfg: cfg.MODEL.CONNECTIVITY.OFFSETS,
+        "MODEL.CONNECTIVITY.OFFSETS takes its place: set that to ()",
     ),
 )
 
@@ -136,6 +162,16 @@ LOADER_RULES = (
         DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TRAIN""",
         lambda cfg: cfg.DATALOADER.BATCHED,
         f"Leave it out, {_OR_STOCK}",
+    ),
+    Rule(
+        "DATALOADER.BATCHED",
+        lambda cfg: cfg.MODEL.KEYPOINT_ON or cfg.MODEL.LOAD_PROPOSALS,
+        "Only Detectron2's own loader gives keypoints and proposals: set it to False",
+    ),
+    Rule(
+        "DATASETS.GROUPING_ONLY",
+        lambda cfg: not (kind_of(cfg).divides_mask and cfg.DATALOADER.BATCHED),
+        "It is for MODEL.INSTANCES.HEAD dividing, with DATALOADER.BATCHED True",
     ),
     Rule(
         """INPUT.AUGMENT DATASETS.TRAIN_SHARES DATASETS.MAX_REPEATS DATASETS.MIN_COMPONENT_AREA
@@ -213,34 +249,38 @@ def default_config() -> CfgNode:
 
 
 def refuse_unused_keys(cfg: CfgNode, rules: Sequence[Rule]) -> None:
-    problems = {key: f"{key}. {advice}" for key, advice in reversed(list(_unused_keys(cfg, rules)))}
-    refuse_if_any(sorted(problems.values()), "these keys are set, and would have no effect")
+    """Raise a UserError if the user set a key that `rules` say has no effect."""
+    unused = unused_keys(cfg, rules)
+    users_keys = keys_set_by_user(cfg)
+    if users_keys is None:
+        users_keys = _guess_users_keys(cfg, unused)
+    problems = [f"{key}. {advice}" for key, advice in sorted(unused.items()) if key in users_keys]
+    refuse_if_any(problems, "these keys are set, and would have no effect")
 
 
-def reset_unused_keys(cfg: CfgNode) -> None:
-    """For a stored config. Its model was made without these keys, and must still open."""
-    defaults = flatten(default_config())
-    for key, _ in list(_unused_keys(cfg, ALL_RULES)):
-        set_key(cfg, key, defaults[key])
-
-
-def _unused_keys(cfg: CfgNode, rules: Sequence[Rule]) -> Iterator[tuple[str, str]]:
-    """A value counts as set unless it is the default, or may come from a shipped config."""
-    values, defaults = flatten(cfg), _default_values()
-    changed = [key for key in defaults.keys() & values.keys() if values[key] != defaults[key]]
+def unused_keys(cfg: CfgNode, rules: Sequence[Rule] = ALL_RULES) -> dict[str, str]:
+    """Each key that has no effect, whoever set it, with the advice of its first rule."""
+    values, unused = flatten(cfg), {}
+    # To switch off what is off anyway, as INPUT.CROP.ENABLED False does, asks for nothing.
+    keys = [key for key, default in _default_values().items() if default or values.get(key)]
     for rule in rules:
         if rule.are_unused(cfg):
-            for key in changed:
-                if is_under(key, rule.keys.split()) and not any(
-                    shipped.get(key) == values[key] for shipped in _shipped_like(cfg)
-                ):
-                    yield key, rule.advice
+            sections = rule.keys.split()
+            unused = {key: rule.advice for key in keys if is_under(key, sections)} | unused
+    return unused
 
 
-def _shipped_like(cfg: CfgNode) -> Iterator[dict[str, Any]]:
-    """Those that `cfg` may have inherited from."""
-    shipped = map(_shipped_values, list_configs())
-    return (values for is_network, values in shipped if is_network == kind_of(cfg).is_network)
+def _guess_users_keys(cfg: CfgNode, keys: Iterable[str]) -> set[str]:
+    """For a config that `load_config` did not make: those of `keys` that no base could have set."""
+    values, defaults = flatten(cfg), _default_values()
+    changed = {key for key in keys if key in values and values[key] != defaults[key]}
+    if _is_detector(cfg):  # it may inherit any of Detectron2's keys from upstream's files
+        changed -= flatten(get_cfg()).keys()
+    return {
+        key
+        for key in changed
+        if all(shipped.get(key) != values[key] for shipped in _shipped_values())
+    }
 
 
 @cache
@@ -249,6 +289,5 @@ def _default_values() -> dict[str, Any]:
 
 
 @cache
-def _shipped_values(name: str) -> tuple[bool, dict[str, Any]]:
-    cfg = get_config(name)
-    return kind_of(cfg).is_network, flatten(cfg)
+def _shipped_values() -> list[dict[str, Any]]:
+    return [flatten(get_config(name)) for name in list_configs()]

@@ -30,7 +30,8 @@ def prepare_model(cfg: CfgNode, model: nn.Module) -> None:
         keep_freed_memory()
         if uses_bfloat16(cfg):
             _unfuse_attention(model)
-    if on_cpu or kind_of(cfg).is_network:
+    # Detectron2's keypoint loss takes a view of its logits, which channels-last does not allow.
+    if kind_of(cfg).is_network or (on_cpu and not cfg.MODEL.KEYPOINT_ON):
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if cfg.SOLVER.FREEZE_NORM_STATS:
         for norm in (module for module in model.modules() if isinstance(module, nn.BatchNorm2d)):

@@ -13,6 +13,7 @@ from conn_mask_rcnn.training.run import train
 from tests.tiny import tiny_config
 
 FROZEN_NORMS = ("MODEL.ENCODER.PRETRAINED", True)
+IMAGENET = "connnet://imagenet/resnet50.tv_in1k"
 TRUSTED = ("MODEL.ALLOW_PICKLE", True)
 DETECTRON2_TO_CAFFE2 = (
     (r"^stem\.conv1\.norm\.", "res_conv1_bn_"),
@@ -74,7 +75,7 @@ def test_the_c4_models_head_gets_the_last_stage_of_the_hubs_weights():
 
 def test_the_hubs_weights_are_refused_where_they_would_be_misread():
     with pytest.raises(UserError, match="STRIDE_IN_1X1 False"):
-        start_from("", *FROZEN_NORMS, "MODEL.RESNETS.STRIDE_IN_1X1", True)
+        start_from(IMAGENET, *FROZEN_NORMS, "MODEL.RESNETS.STRIDE_IN_1X1", True)
 
 
 def test_a_caffe2_imagenet_pickle_starts_the_backbone(tmp_path):

@@ -1,17 +1,20 @@
 """Every key, for each kind of model, is read or refused."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pytest
-from detectron2.config import CfgNode
+from detectron2.config import CfgNode, get_cfg
 
 from conn_mask_rcnn.checkpoints.header import read_header
-from conn_mask_rcnn.config import kind_of
+from conn_mask_rcnn.cli import main
+from conn_mask_rcnn.config import add_connectivity_config, get_config_file, kind_of
+from conn_mask_rcnn.config.origins import record_origins
 from conn_mask_rcnn.config.values import flatten, is_under, set_key
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.plugin import load_config
-from conn_mask_rcnn.plugin.configuration import restore_config
+from conn_mask_rcnn.plugin.configuration import restore_config, settle_config
 from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys
 from conn_mask_rcnn.training import Trainer
 from tests.tiny import tiny_config
@@ -51,13 +54,9 @@ def recording(node, reads, prefix=""):
 def other_than(value):
     if isinstance(value, bool):
         return not value
-    return (
-        [7, 7]
-        if isinstance(value, list)
-        else "other"
-        if isinstance(value, str)
-        else (value or 0) + 7
-    )
+    if isinstance(value, list):
+        return [7, 7]
+    return "other" if isinstance(value, str) else (value or 0) + 7
 
 
 @pytest.mark.parametrize(
@@ -67,8 +66,11 @@ def other_than(value):
 def test_each_key_is_read_or_refused(name, scenes, tmp_path):
     sets = "DATASETS.VAL ('scenes_val@1of3',) DATASETS.TEST ('scenes_val@1of3',)"
     cfg, reads, ignored = tiny_config(name, tmp_path, *sets.split()), set(), []
-    Trainer(recording(cfg, reads)).train()
-    excused = ELSEWHERE.split() + OF_STOCK_MODELS.split() * (not kind_of(cfg).is_network)
+    record_origins(recorded := recording(cfg, reads), users_keys=())
+    Trainer(recorded).train()
+    excused = ELSEWHERE.split()
+    if not kind_of(cfg).is_network:
+        excused += OF_STOCK_MODELS.split()
     for key, value in flatten(cfg).items():
         if key not in reads and not is_under(key, excused):
             set_key(changed := cfg.clone(), key, other_than(value))
@@ -88,11 +90,70 @@ def test_each_key_is_read_or_refused(name, scenes, tmp_path):
         ("conn_mask_rcnn", "MODEL.ENCODER.NAME test_convnext", "build_timm_fpn_backbone"),
         ("mask_rcnn", "MODEL.CONNECTIVITY.NEIGHBORHOOD N4", "ConnectivityMaskHead"),
         ("zoo/instances", "MODEL.ROI_HEADS.SCORE_THRESH_TEST 0.7", "INSTANCES.SCORE_THRESHOLD"),
+        # These values are defaults, or stand in other shipped configs.
+        ("mask_rcnn", "MODEL.CONNECTIVITY.NEIGHBORHOOD N8", "ConnectivityMaskHead"),
+        ("conn_mask_rcnn", "SOLVER.STEPS (1000,1500)", "WarmupMultiStepLR"),
+        ("conn_mask_rcnn_convnext", "MODEL.RESNETS.DEPTH 101", "MODEL.ENCODER.NAME"),
+        ("zoo/objects", "INPUT.MIN_SIZE_TEST 800 DATASETS.TEST ('scenes_test',)", "CANVAS"),
+        (
+            "connnet_fpn",
+            "MODEL.CONNECTIVITY.NEIGHBORHOOD N8 MODEL.CONNECTIVITY.OFFSETS [[0,2]]",
+            "OFFSETS",
+        ),
     ],
 )
 def test_a_refusal_names_the_key_to_use(name, setting, advice, scenes):
     with pytest.raises(UserError, match=f"{setting.split()[0]}.*{advice}"):
         Trainer(tiny_config(name, "", *setting.split()))
+
+
+def test_the_command_refuses_a_test_size_for_a_zoo_model(scenes, tmp_path, capsys):
+    words = ["INPUT.MIN_SIZE_TEST", "800", "OUTPUT_DIR", str(tmp_path)]
+    scoring = ["--eval-only", "MODEL.WEIGHTS", "objects-fast", "DATASETS.TEST", "('scenes_test',)"]
+    for start in (["--config-file", "finetune/objects"], scoring):
+        assert main(["train", *start, *words]) != 0
+        assert "INPUT.MIN_SIZE_TEST" in capsys.readouterr().err
+
+
+def test_a_key_counts_in_the_users_own_file_and_not_in_its_base(tmp_path):
+    (tmp_path / "own.yaml").write_text("_BASE_: conn_mask_rcnn\nSOLVER: {STEPS: [1000, 1500]}")
+    (tmp_path / "heir.yaml").write_text("_BASE_: own.yaml")
+    with pytest.raises(UserError, match=r"SOLVER\.STEPS"):
+        refuse_unused_keys(load_config(tmp_path / "own.yaml"), ALL_RULES)
+    refuse_unused_keys(load_config(tmp_path / "heir.yaml"), ALL_RULES)
+    steps = ["SOLVER.LR_SCHEDULER_NAME", "WarmupMultiStepLR"]
+    refuse_unused_keys(load_config(tmp_path / "own.yaml", steps), ALL_RULES)
+
+
+def test_a_key_that_a_program_sets_counts_too():
+    by_hand = get_cfg()
+    add_connectivity_config(by_hand)
+    by_hand.merge_from_file(str(get_config_file("connnet_fpn")))
+    for cfg in (by_hand, pickle.loads(pickle.dumps(load_config("connnet_fpn").clone()))):
+        refuse_unused_keys(cfg, ALL_RULES)
+        cfg.MODEL.RESNETS.DEPTH = 152
+        with pytest.raises(UserError, match=r"MODEL\.RESNETS\.DEPTH"):
+            refuse_unused_keys(cfg, ALL_RULES)
+
+
+def test_switching_off_what_is_off_is_accepted():
+    settings = "INPUT.CROP.ENABLED False SOLVER.CLIP_GRADIENTS.ENABLED False SOLVER.COMPILE False"
+    refuse_unused_keys(load_config("conn_mask_rcnn", settings.split()), ALL_RULES)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "kept_from"),
+    [
+        ("", 0.3),
+        ("MODEL.ROI_HEADS.SCORE_THRESH_TEST 0.05", 0.05),
+        ("MODEL.ROI_HEADS.SCORE_THRESH_TEST 0.05 MODEL.INSTANCES.SCORE_THRESHOLD 0.4", 0.4),
+    ],
+)
+def test_a_users_detector_threshold_is_not_raised(overrides, kept_from):
+    cfg = load_config("conn_mask_rcnn", overrides.split())
+    assert kept_from == settle_config(cfg).MODEL.INSTANCES.SCORE_THRESHOLD
+    cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = 0.01
+    assert settle_config(cfg).MODEL.INSTANCES.SCORE_THRESHOLD == 0.01
 
 
 def test_detections_per_image_and_the_reference_world_size_are_honoured(scenes):
@@ -115,10 +176,11 @@ def test_other_training_data_drops_the_inherited_sets_that_are_absent(scenes):
     assert sets.VAL == sets.TEST == sets.TRAIN_SHARES == ()
 
 
-def test_a_config_of_release_0_2_keeps_its_meaning_and_loses_what_it_ignored(tmp_path):
+def test_a_config_of_release_0_2_keeps_its_meaning_and_may_hold_unused_keys(tmp_path):
     header = read_header(Path(__file__).parents[1] / "fixtures/weights_v1/model.safetensors")
     header.config["MODEL"]["RESNETS"]["DEPTH"] = 101
     (tmp_path / "config.yaml").write_text(CfgNode(header.config).dump())
     for cfg in (restore_config(header), load_config(tmp_path / "config.yaml")):
         assert cfg.SOLVER.MAX_GRAD_NORM == 1 and not cfg.SOLVER.CLIP_GRADIENTS.ENABLED
-        assert cfg.DATALOADER.BATCHED and cfg.MODEL.RESNETS.DEPTH == 50
+        assert cfg.DATALOADER.BATCHED
+        refuse_unused_keys(cfg, ALL_RULES)

@@ -1,0 +1,141 @@
+"""Detectron2's own YAML files, which come with its package, keep their meaning here."""
+
+import pytest
+import torch
+from detectron2.config import get_cfg
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.structures import BoxMode
+
+from conn_mask_rcnn import Predictor, UserError
+from conn_mask_rcnn.cli import main
+from conn_mask_rcnn.config.values import differences
+from conn_mask_rcnn.datasets.loading import load_dataset
+from conn_mask_rcnn.plugin import add_connectivity_config, load_config
+from conn_mask_rcnn.plugin.initialization import initialize_model
+from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys
+from conn_mask_rcnn.training import Trainer
+from tests.tiny import RCNN, UPSTREAM
+
+pytestmark = pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+
+MASK_RCNN = UPSTREAM / "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml"
+KEYPOINT_RCNN = UPSTREAM / "COCO-Keypoints/keypoint_rcnn_R_50_FPN_1x.yaml"
+SHORT = """MODEL.DEVICE cpu MODEL.RESNETS.NORM BN MODEL.RPN.POST_NMS_TOPK_TRAIN 20
+MODEL.RPN.POST_NMS_TOPK_TEST 20 INPUT.MIN_SIZE_TRAIN (64,) DATALOADER.NUM_WORKERS 0
+DATASETS.TRAIN ('scenes_train',) DATASETS.TEST () SOLVER.IMS_PER_BATCH 2 SOLVER.MAX_ITER 2"""
+
+
+def short_run(folder, settings=""):
+    words = f"{RCNN} {SHORT} {settings}".split()
+    return [*words, "MODEL.WEIGHTS", "", "OUTPUT_DIR", str(folder)]
+
+
+def stock_config(file):
+    cfg = get_cfg()
+    add_connectivity_config(cfg)
+    cfg.merge_from_file(str(file))
+    return cfg
+
+
+@pytest.mark.parametrize("folder", ["COCO-InstanceSegmentation", "COCO-Keypoints", "Misc"])
+def test_each_has_the_values_that_detectron2_reads_and_none_is_refused(folder):
+    files = list((UPSTREAM / folder).glob("*.yaml"))
+    assert files
+    for file in files:
+        cfg = load_config(file)
+        assert not differences(stock_config(file), cfg), file
+        refuse_unused_keys(cfg, ALL_RULES)
+
+
+@pytest.mark.parametrize(
+    ("file", "overrides"),
+    [
+        (UPSTREAM / "Misc/scratch_mask_rcnn_R_50_FPN_9x_gn.yaml", []),
+        (MASK_RCNN, ["MODEL.WEIGHTS", ""]),
+        ("conn_mask_rcnn", ["MODEL.WEIGHTS", ""]),
+    ],
+)
+def test_empty_weights_start_from_scratch(file, overrides):
+    cfg = load_config(file, [*RCNN.split(), "MODEL.RESNETS.NORM", "BN", *overrides])
+    assert cfg.MODEL.WEIGHTS == ""
+    cfg.MODEL.FPN.NORM = cfg.MODEL.ROI_BOX_HEAD.NORM = cfg.MODEL.ROI_MASK_HEAD.NORM = ""
+    first, second = (initialize_model(cfg, strict=False).backbone.bottom_up for _ in range(2))
+    assert not torch.equal(first.stem.conv1.weight, second.stem.conv1.weight)
+
+
+def test_imagenet_weights_that_the_user_names_are_kept():
+    url = "connnet://imagenet/resnet50.a1_in1k"
+    assert url == load_config("conn_mask_rcnn", ["MODEL.WEIGHTS", url]).MODEL.WEIGHTS
+
+
+@pytest.mark.parametrize("schedule", ["1x", "3x"])  # the second has SOLVER.STEPS in its own file
+def test_a_cosine_takes_the_place_of_the_inherited_steps(schedule, scenes, tmp_path):
+    file = str(MASK_RCNN).replace("1x", schedule)
+    words = short_run(tmp_path, "SOLVER.LR_SCHEDULER_NAME WarmupCosineLR SOLVER.WARMUP_ITERS 0")
+    trainer = Trainer(load_config(file, words))
+    trainer.train()
+    assert trainer.optimizer.param_groups[0]["lr"] == pytest.approx(0.01)  # half way down
+    assert main(["train", "--resume", "OUTPUT_DIR", str(tmp_path), "SOLVER.MAX_ITER", "3"]) == 0
+
+
+def test_a_program_may_choose_the_cosine_too():
+    for cfg in (load_config(MASK_RCNN), stock_config(MASK_RCNN)):
+        cfg.SOLVER.LR_SCHEDULER_NAME = "WarmupCosineLR"
+        optimizer = torch.optim.SGD([torch.zeros(1)], lr=1)
+        assert Trainer.build_lr_scheduler(cfg, optimizer).get_last_lr()[0] < 1
+
+
+def test_a_neighbourhood_is_refused_beside_the_stock_head(scenes, tmp_path):
+    words = short_run(tmp_path, "MODEL.CONNECTIVITY.NEIGHBORHOOD N8")
+    with pytest.raises(UserError, match=r"NEIGHBORHOOD.*ConnectivityMaskHead"):
+        Trainer(load_config(MASK_RCNN, words))
+    head = ["MODEL.ROI_MASK_HEAD.NAME", "ConnectivityMaskHead"]
+    model = Trainer(load_config(MASK_RCNN, [*words, *head])).model
+    assert model.roi_heads.mask_head.predictor.out_channels == 8
+
+
+@pytest.fixture
+def with_keypoints(scenes):
+    """Registers `corners`: the scenes, with two corners of each box as its keypoints."""
+
+    def label(box):
+        x, y, width, height = box
+        points = [x + 1, y + 1, 2, x + width - 1, y + height - 1, 2]
+        return {"bbox": box, "bbox_mode": BoxMode.XYWH_ABS, "category_id": 0, "keypoints": points}
+
+    records = [
+        record | {"annotations": [label(each["bbox"]) for each in record["annotations"]]}
+        for record in load_dataset("scenes_train").records
+    ]
+    DatasetCatalog.register("corners", lambda: records)
+    MetadataCatalog.get("corners").set(
+        thing_classes=["thing"], keypoint_names=["first", "last"], keypoint_flip_map=[]
+    )
+    yield "MODEL.ROI_KEYPOINT_HEAD.NUM_KEYPOINTS 2 MODEL.ROI_KEYPOINT_HEAD.CONV_DIMS (8,8)"
+    DatasetCatalog.remove("corners")
+    MetadataCatalog.remove("corners")
+
+
+def test_a_keypoint_config_trains(with_keypoints, tmp_path):
+    words = short_run(tmp_path, f"{with_keypoints} DATASETS.TRAIN ('corners',)")
+    trainer = Trainer(load_config(KEYPOINT_RCNN, words))
+    trainer.train()
+    assert trainer.losses["loss_keypoint"] > 0
+
+
+def test_keypoints_are_refused_with_the_batched_loader(with_keypoints, tmp_path):
+    with pytest.raises(UserError, match=r"DATALOADER\.BATCHED.*keypoints"):
+        Trainer(load_config(KEYPOINT_RCNN, short_run(tmp_path, "DATALOADER.BATCHED True")))
+
+
+def test_a_lazy_config_is_named_as_one():
+    with pytest.raises(UserError, match=r"FPN_1x\.py: .*LazyConfig"):
+        load_config(MASK_RCNN.with_suffix(".py"))
+
+
+def test_an_onnx_file_is_named_as_one(tmp_path, capsys):
+    (file := tmp_path / "model.onnx").write_bytes(b"\x08\x0a\x12\x07pytorch")
+    with pytest.raises(UserError, match=r"model\.onnx: .*ONNX"):
+        Predictor(file)
+    assert main(["train", "--eval-only", "MODEL.WEIGHTS", str(file)]) != 0
+    assert "ONNX" in capsys.readouterr().err
