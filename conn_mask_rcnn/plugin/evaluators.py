@@ -14,11 +14,11 @@ from conn_mask_rcnn.datasets.coco import Record, union_mask
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.outputs import png_names, relative_names, write_instances
 from conn_mask_rcnn.media.encoding import write_picture
-from conn_mask_rcnn.media.rle import encode_mask
-from conn_mask_rcnn.metrics.instances import score_instances
+from conn_mask_rcnn.metrics.instances import RANKED_PREFIX, score_instances
 from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
 from conn_mask_rcnn.plugin.batches import Inputs
 from conn_mask_rcnn.plugin.catalog import get_dataset, pooled_name
+from conn_mask_rcnn.plugin.ranked import RANKED, CocoResults, coco_results
 
 Scores = dict[str, dict[str, float]]
 
@@ -38,7 +38,6 @@ class _Evaluator(DatasetEvaluator):
     def __init__(
         self, dataset_names: str | Sequence[str], output_dir: str | Path | None = None
     ) -> None:
-        """Any datasets of the catalog, scored as one. Predictions are kept in `output_dir`."""
         names = [dataset_names] if isinstance(dataset_names, str) else dataset_names
         self.dataset = get_dataset(pooled_name(names))
         self.records = {record["file_name"]: record for record in self.dataset.records}
@@ -72,7 +71,12 @@ class _Evaluator(DatasetEvaluator):
 
 
 class SaliencyEvaluator(_Evaluator):
-    """The scores of `connnet evaluate maps --boundary`, under "saliency"."""
+    """The scores of `connnet evaluate maps --boundary`, under "saliency".
+
+    Args:
+        dataset_names: one or more datasets of the catalog, which are scored as one.
+        output_dir: where to save the maps, if anywhere.
+    """
 
     def __init__(
         self, dataset_names: str | Sequence[str], output_dir: str | Path | None = None
@@ -97,7 +101,16 @@ class SaliencyEvaluator(_Evaluator):
 
 
 class InstanceEvaluator(_Evaluator):
-    """mAP^r at 0.5 and 0.7 with COCO AP beside it, under "segm"."""
+    """The scores of `connnet evaluate instances`, under "segm".
+
+    Where the outputs also hold all ranked detections, as `Trainer`'s do, it scores those too.
+
+    Args:
+        dataset_names: one or more datasets of the catalog, which are scored as one.
+        output_dir: where to save the instances as COCO results, if anywhere.
+        class_agnostic: whether to take all instances as one class.
+        class_names: the model's classes, in its order. By default they are the datasets' own.
+    """
 
     def __init__(
         self,
@@ -107,7 +120,6 @@ class InstanceEvaluator(_Evaluator):
         class_agnostic: bool = False,
         class_names: Sequence[str] = (),
     ) -> None:
-        """`class_names` are the model's, in its order. By default they are the datasets' own."""
         super().__init__(dataset_names, output_dir)
         self.class_agnostic = class_agnostic
         self._ids = merge_classes([self.dataset])
@@ -119,48 +131,54 @@ class InstanceEvaluator(_Evaluator):
 
     @staticmethod
     def score_keys() -> list[str]:
-        return list(score_instances([], []))
+        keys = list(score_instances([], []))
+        return [*keys, *(RANKED_PREFIX + key for key in keys)]
 
     def _measure(self, record: Record, output: dict[str, Any]) -> Any:
-        found = output["instances"].to("cpu")
-        fields = found.pred_masks.numpy(), found.scores.tolist(), found.pred_classes.tolist()
-        return [
-            {
-                "segmentation": encode_mask(mask),
-                "score": score,
-                "category_id": 0 if self.class_agnostic else category,
-            }
-            for mask, score, category in zip(*fields, strict=True)
-        ]
+        return coco_results(output["instances"]), output.get(RANKED)
 
     def _summarize(self, measurements: list[Any]) -> tuple[str, dict[str, float]]:
-        found, dataset = dict(zip(self.records, measurements, strict=True)), self.dataset
-        truths = (
-            renumbered(dataset.records)
-            if self.class_agnostic
-            else records_with_classes(dataset, self._names)
-        )
-        detections = [
-            d | {"image_id": r["image_id"]} for r in truths for d in found[r["file_name"]]
-        ]
+        kept, ranked = zip(*measurements, strict=True)
         if self.output_dir:
-            self._save(self.output_dir, measurements)
-        return "segm", score_instances(detections, truths)
+            self._save(self.output_dir, kept)
+        scores = self._score(kept)
+        if None not in ranked:
+            scores |= {RANKED_PREFIX + key: value for key, value in self._score(ranked).items()}
+        return "segm", scores
 
-    def _save(self, folder: Path, measurements: list[Any]) -> None:
-        """A class that the dataset lacks has no id there, and no bearing on its scores."""
-        ids = {self._names.index(name): number for name, number in self._ids.items()}
-        ids = {0: min(ids.values(), default=1)} if self.class_agnostic else ids
+    def _score(self, by_image: Sequence[CocoResults]) -> dict[str, float]:
+        detections = [
+            result | {"image_id": record["image_id"]}
+            for record, results in zip(self.records.values(), by_image, strict=True)
+            for result in results
+        ]
+        if self.class_agnostic:
+            one_class = [detection | {"category_id": 0} for detection in detections]
+            return score_instances(one_class, renumbered(self.dataset.records))
+        return score_instances(detections, records_with_classes(self.dataset, self._names))
+
+    def _save(self, folder: Path, by_image: Sequence[CocoResults]) -> None:
+        names = relative_names(list(self.records))
         images = [
-            {"id": record["image_id"], "file_name": name.as_posix()}
-            | {side: record[side] for side in ("height", "width")}
-            | {"has_classes": not self.class_agnostic}
-            for record, name in zip(
-                self.records.values(), relative_names(list(self.records)), strict=True
-            )
+            {
+                "id": record["image_id"],
+                "file_name": name.as_posix(),
+                "height": record["height"],
+                "width": record["width"],
+                "has_classes": not self.class_agnostic,
+            }
+            for record, name in zip(self.records.values(), names, strict=True)
         ]
-        results = [
-            [d | {"category_id": ids[d["category_id"]]} for d in found if d["category_id"] in ids]
-            for found in measurements
+        write_instances(folder, zip(images, map(self._with_dataset_ids, by_image), strict=True))
+
+    def _with_dataset_ids(self, results: CocoResults) -> CocoResults:
+        """A class that the dataset lacks has no id there, and no bearing on its scores."""
+        if self.class_agnostic:
+            first_id = min(self._ids.values(), default=1)
+            return [result | {"category_id": first_id} for result in results]
+        ids = {self._names.index(name): number for name, number in self._ids.items()}
+        return [
+            result | {"category_id": ids[result["category_id"]]}
+            for result in results
+            if result["category_id"] in ids
         ]
-        write_instances(folder, zip(images, results, strict=True))

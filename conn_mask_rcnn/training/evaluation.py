@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from detectron2.config import CfgNode
 from detectron2.evaluation import DatasetEvaluator, DatasetEvaluators, inference_on_dataset
+from detectron2.structures import Instances
 from detectron2.utils import comm
 from tabulate import tabulate
 from torch import distributed, nn
@@ -26,6 +27,7 @@ from conn_mask_rcnn.parallel import map_in_threads
 from conn_mask_rcnn.plugin.batches import Inputs, swap_channels
 from conn_mask_rcnn.plugin.catalog import get_dataset
 from conn_mask_rcnn.plugin.evaluators import InstanceEvaluator, SaliencyEvaluator, Scores
+from conn_mask_rcnn.plugin.ranked import RANKED, WANTS_RANKED, rcnn_results
 from conn_mask_rcnn.plugin.runtime import PostProcessedRCNN
 from conn_mask_rcnn.training.samples import read_record_photo
 
@@ -39,14 +41,16 @@ class SalientEvaluators(DatasetEvaluators):
     """The saliency scores, and those of instances where the model and the dataset have them."""
 
     def __init__(self, cfg: CfgNode, dataset_name: str, output_dir: str | Path | None) -> None:
-        kind, parts = kind_of(cfg), [SaliencyEvaluator(dataset_name, output_dir)]
-        evaluators: list[Any] = [*parts]
-        if kind.finds_instances and parts[0].dataset.kind == "instances":
-            classes = {
-                "class_agnostic": not kind.has_classes,
-                "class_names": cfg.DATASETS.CLASS_NAMES,
-            }
-            evaluators.append(InstanceEvaluator(dataset_name, output_dir, **classes))
+        kind, saliency = kind_of(cfg), SaliencyEvaluator(dataset_name, output_dir)
+        evaluators: list[SaliencyEvaluator | InstanceEvaluator] = [saliency]
+        if kind.finds_instances and saliency.dataset.kind == "instances":
+            instances = InstanceEvaluator(
+                dataset_name,
+                output_dir,
+                class_agnostic=not kind.has_classes,
+                class_names=cfg.DATASETS.CLASS_NAMES,
+            )
+            evaluators.append(instances)
         super().__init__(evaluators)
         self.score_keys = [key for evaluator in evaluators for key in evaluator.score_keys()]
 
@@ -61,6 +65,8 @@ class TestLoader:
         self._image_format = cfg.INPUT.FORMAT
         self._device = cfg.MODEL.DEVICE
         self._sizing = None if kind_of(cfg).is_network else Sizing.from_config(cfg)
+        # An R-CNN needs no asking, since `_RankingRCNN` sees its detections.
+        self._wants_ranked = kind_of(cfg).is_network
 
     def __len__(self) -> int:
         return len(self._records)
@@ -72,7 +78,29 @@ class TestLoader:
             photo = image = swap_channels(pixels, self._image_format)
             if self._sizing:
                 image = resize(photo[None], self._sizing(*array.shape[:2]), antialias=True)[0]
-            yield [record | {"image": image, "photo": photo}]
+            yield [record | {"image": image, "photo": photo, WANTS_RANKED: self._wants_ranked}]
+
+
+class _RankingRCNN(nn.Module):
+    """Gives what `predict` keeps of an R-CNN and, from the same pass, all of its detections."""
+
+    def __init__(self, cfg: CfgNode, rcnn: nn.Module) -> None:
+        super().__init__()
+        self.post_processed = PostProcessedRCNN(cfg, rcnn)
+        self.roi_heads = rcnn.get_submodule("roi_heads")
+
+    def forward(self, inputs: Inputs) -> list[dict[str, Any]]:
+        detections: list[Instances] = []
+
+        def keep_detections(module: nn.Module, arguments: Any, output: Any) -> None:
+            found, _losses = output
+            detections.extend(found)
+
+        with self.roi_heads.register_forward_hook(keep_detections):
+            outputs = self.post_processed(inputs)
+        for output, found in zip(outputs, detections, strict=True):
+            output[RANKED] = rcnn_results(found, *output["instances"].image_size)
+        return outputs
 
 
 def run_evaluator(
@@ -87,7 +115,7 @@ def run_evaluator(
         for buffer in model.buffers():
             distributed.broadcast(buffer, src=0)
     if isinstance(evaluator, SalientEvaluators) and not kind_of(cfg).is_network:
-        model = PostProcessedRCNN(cfg, model).train(model.training)
+        model = _RankingRCNN(cfg, model).train(model.training)
     # Tuning cuDNN anew for each image size would cost far more than it gains.
     with parametrize.cached(), torch.backends.cudnn.flags(enabled=True, benchmark=False):
         return dict(inference_on_dataset(model, loader, evaluator))

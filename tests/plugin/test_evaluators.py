@@ -3,13 +3,17 @@ import json
 import numpy as np
 import pytest
 import torch
+from detectron2.evaluation import COCOEvaluator
 from detectron2.structures import Instances
 
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.media.rle import decode_mask
 from conn_mask_rcnn.plugin import InstanceEvaluator, SaliencyEvaluator
-from tests.tiny import scores_of
+from conn_mask_rcnn.plugin.initialization import initialize_model
+from conn_mask_rcnn.plugin.ranked import RANKED, coco_results
+from conn_mask_rcnn.training import Trainer
+from tests.tiny import recipe_config, scores_of
 
 
 def truth_as_output(record, score=0.9):
@@ -32,12 +36,34 @@ def test_the_truth_scores_100_and_no_detections_score_0(scenes):
 
     maps, instances = SaliencyEvaluator("scenes_val"), InstanceEvaluator("scenes_val")
     perfect = scores(maps, truth_as_output) | scores(instances, truth_as_output)
-    assert list(perfect) == [*maps.score_keys(), *instances.score_keys()]
     assert perfect.pop("mae") == 0
     # The lowest threshold marks every pixel, which costs the mean forms a little.
     assert perfect == pytest.approx(dict.fromkeys(perfect, 100), abs=0.4)
     assert set(scores(instances, nothing).values()) == {0}
     assert scores(maps, nothing)["f"] == 0
+
+
+def test_ranked_detections_are_scored_beside_the_kept_ones(scenes):
+    evaluator = InstanceEvaluator("scenes_val")
+    for record in load_dataset("scenes_val").records:
+        everything = truth_as_output(record)
+        output = {"instances": everything[:0], RANKED: coco_results(everything)}
+        evaluator.process([record], [output])
+    found = evaluator.evaluate()["segm"]
+    assert list(found) == evaluator.score_keys()
+    assert (found["ap"], found["ranked_ap"]) == pytest.approx((0, 100))
+
+
+def test_an_rcnns_ranked_ap_is_that_of_cocoevaluator_whatever_predict_keeps(trained, tmp_path):
+    weights = ["MODEL.WEIGHTS", trained("rcnn"), "MODEL.INSTANCES.SCORE_THRESHOLD", 1.0]
+    cfg = recipe_config("rcnn", tmp_path, *weights)
+    model = initialize_model(cfg, strict=True)
+    ours = Trainer.test(cfg, model)["segm"]
+    peer = COCOEvaluator("scenes_train", ("segm",), output_dir=str(tmp_path), use_fast_impl=False)
+    theirs = Trainer.test(cfg, model, peer)["segm"]
+    assert ours["ap"] < theirs["AP"] / 2
+    for key in ("AP", "AP50", "AP75"):
+        assert ours[f"ranked_{key.lower()}"] == pytest.approx(theirs[key])
 
 
 def test_unsure_instances_are_ranked_but_stay_out_of_the_map(scenes):
