@@ -4,12 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Beyond this the GIL is the limit, and each thread may hold a large photo.
 MAX_THREADS = 8
@@ -38,7 +35,7 @@ def worker_pool(threads: int) -> Executor:
 
 
 class _CallersThread(Executor):
-    def submit(
+    def submit[Result](
         self, function: Callable[..., Result], /, *args: Any, **kwargs: Any
     ) -> Future[Result]:
         future: Future[Result] = Future()
@@ -49,7 +46,9 @@ class _CallersThread(Executor):
         return future
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """Like `map`, in order, and never more than a few chunks ahead of the consumer."""
     threads = thread_count()
     chunk = max(1, min(_MAX_CHUNK, len(items) // (4 * threads)))

@@ -1,15 +1,11 @@
 """One message for everything that is wrong with a folder, so that one round of fixes is enough."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.parallel import map_in_threads
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_LISTED = 20
 
@@ -24,7 +20,7 @@ def refuse_if_any(problems: Sequence[object], heading: str) -> None:
     raise UserError("\n  ".join(lines))
 
 
-def read_all(read: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def read_all[Item, Result](read: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Read every item before refusing any, so that one message lists all the bad files."""
 
     def attempt(item: Item) -> Result | str:

@@ -17,6 +17,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--trained-models",
+        metavar="FOLDER",
+        help="keep the models of the `trained` fixture here, and use those that are here already",
+    )
+
+
 @pytest.fixture(scope="session")
 def shared_folder(tmp_path_factory):
     """A temporary folder that all of xdist's workers see."""
@@ -70,18 +78,25 @@ def scenes(scene_folder, monkeypatch):
 
 
 @pytest.fixture
-def trained(scenes, shared_folder):
+def trained(scenes, shared_folder, pytestconfig):
     """Gives the final weights of a model in `tiny.RECIPES`, which has learnt scenes_train.
 
     Each is trained once for the whole suite, so tests must leave its folder as it is.
     """
-    from conn_mask_rcnn.training.run import train
-    from tests.tiny import recipe_config
+    models = pytestconfig.invocation_params.dir / (
+        pytestconfig.getoption("trained_models") or shared_folder
+    )
 
     def weights_of(kind):
-        folder = shared_folder / f"trained_{kind}"
+        if kind == "rcnn":
+            import detectron2  # noqa: F401 (nothing else can open its weights)
+
+        folder = models / f"trained_{kind}"
         with FileLock(f"{folder}.lock"):
             if not (folder / "results.json").exists():
+                from conn_mask_rcnn.training.run import train
+                from tests.tiny import recipe_config
+
                 train(recipe_config(kind, folder), overwrite=True)
         return folder / "model_final.safetensors"
 

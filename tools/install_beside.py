@@ -11,39 +11,49 @@ import re
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.metadata import distributions
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-_FAMILIES = ("opencv", "onnxruntime")
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+# Packages that come in several builds, such as opencv-contrib-python and onnxruntime-gpu.
+_BUILDS = (r"opencv(-.*)?", r"onnxruntime(-(?!extensions|genai).*)?")
 _KEPT = ("torch", "torchvision", "numpy")
+
+
+def requirements_of(extras: Iterable[str]) -> Iterator[str]:
+    """What these extras need, with the extras that they include spelled out."""
+    for extra in extras:
+        for requirement in PROJECT["optional-dependencies"][extra]:
+            if included := re.fullmatch(rf"{PROJECT['name']}\[(.*)\]", requirement):
+                yield from requirements_of(included[1].split(","))
+            else:
+                yield requirement
 
 
 def requirements_for(needed: Iterable[str], installed: dict[str, str]) -> list[str]:
     """`needed` in terms of the builds that are `installed`, which has versions by name."""
-    chosen = [f"{name}=={installed[name]}" for name in _KEPT if name in installed]
-    for requirement in needed:
-        name, limits = re.split(r"(?=[<>=;])|$", requirement, maxsplit=1)
-        family = name.partition("-")[0]
-        builds = [
-            each for each in installed if re.fullmatch(rf"{family}(-(?!extensions|genai).*)?", each)
-        ]
-        chosen.append(builds[0] + limits if family in _FAMILIES and builds else requirement)
-    return chosen
+    kept = [f"{name}=={installed[name]}" for name in _KEPT if name in installed]
+    return kept + [_with_installed_build(requirement, installed) for requirement in needed]
+
+
+def _with_installed_build(requirement: str, installed: Iterable[str]) -> str:
+    name, _, floor = requirement.partition(">=")
+    for pattern in _BUILDS:
+        builds = [each for each in installed if re.fullmatch(pattern, each)]
+        if builds and re.fullmatch(pattern, name):
+            return f"{builds[0]}>={floor}"
+    return requirement
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("extras", nargs="*", help="torch, video or both")
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    extras = [
-        r for name in parser.parse_args().extras for r in project["optional-dependencies"][name]
-    ]
+    parser.add_argument("extras", nargs="*", choices=PROJECT["optional-dependencies"])
+    needed = [*PROJECT["dependencies"], *requirements_of(parser.parse_args().extras)]
     installed = {each.name.lower().replace("_", "-"): each.version for each in distributions()}
     pip_install = [sys.executable, "-m", "pip", "install"]
-    needed = requirements_for([*project["dependencies"], *extras], installed)
     sys.exit(
-        subprocess.call([*pip_install, *needed])
+        subprocess.call([*pip_install, *requirements_for(needed, installed)])
         or subprocess.call([*pip_install, "--no-deps", ROOT])
     )

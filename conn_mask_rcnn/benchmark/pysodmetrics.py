@@ -8,7 +8,9 @@ from py_sod_metrics import MAE, Emeasure, Fmeasure, Smeasure, WeightedFmeasure
 
 
 def score_folder(predictions: Path, truths: Path, *, structure: bool = False) -> dict[str, float]:
-    measures = [Fmeasure(), MAE(), *([Smeasure(), Emeasure(), WeightedFmeasure()] * structure)]
+    measures = [Fmeasure(), MAE()]
+    if structure:
+        measures += [Smeasure(), Emeasure(), WeightedFmeasure()]
     for truth in sorted(truths.glob("*.png")):
         pair = [cv2.imread(str(p), cv2.IMREAD_GRAYSCALE) for p in (predictions / truth.name, truth)]
         for measure in measures:

@@ -1,0 +1,89 @@
+"""A pytest plugin that leaves tests out by what they reach for, so that no test needs a mark."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+# What `--quick` leaves out: tests that use one of these fixtures, or call one of these functions.
+SLOW_FIXTURES = {"trained", "real_data"}
+SLOW_CALLS = {
+    "detectron2.engine.TrainerBase.train": "trains a model",
+    "huggingface_hub.hf_hub_download": "needs a download",
+    "huggingface_hub.try_to_load_from_cache": "needs a download",
+    "torch.onnx.export": "exports a model",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="no training, exports or downloads")
+    parser.addoption(
+        "--without-detectron2",
+        action="store_true",
+        help="skip the tests that fail to import Detectron2",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        slow = [item for item in items if SLOW_FIXTURES.intersection(item.fixturenames)]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def skipping_slow_calls(pytestconfig):
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            for target, reason in SLOW_CALLS.items():
+                patch.setattr(target, _skipper(reason))
+            patch.setattr(subprocess, "Popen", _PopenThatSkipsPython)
+        yield
+
+
+def _skipper(reason):
+    return lambda *args, **kwargs: pytest.skip(reason)
+
+
+class _PopenThatSkipsPython(subprocess.Popen):
+    """Another Python takes seconds to import PyTorch, and its downloads cannot be seen here."""
+
+    def __init__(self, args, *more, **options):
+        if args[0] == sys.executable:
+            pytest.skip("starts another Python")
+        super().__init__(args, *more, **options)
+
+
+@contextmanager
+def _skipping_if_it_misses_detectron2(config):
+    try:
+        yield
+    except (ModuleNotFoundError, pytest.Collector.CollectError) as error:
+        # pytest wraps the error of a module's own imports.
+        cause = error.__cause__ or error
+        if config.getoption("without_detectron2") and getattr(cause, "name", "") == "detectron2":
+            pytest.skip("needs Detectron2", allow_module_level=True)
+        raise
+
+
+class _Module(pytest.Module):
+    def collect(self):
+        with _skipping_if_it_misses_detectron2(self.config):
+            return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return _Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    with _skipping_if_it_misses_detectron2(item.config):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    with _skipping_if_it_misses_detectron2(item.config):
+        return (yield)
