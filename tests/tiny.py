@@ -11,7 +11,7 @@ from conn_mask_rcnn.plugin import load_config
 
 UPSTREAM = Path(detectron2.__file__).parent / "model_zoo" / "configs"
 COMMON = """
-MODEL.DEVICE cpu MODEL.ENCODER.PRETRAINED False
+MODEL.DEVICE cpu MODEL.ENCODER.PRETRAINED False TEST.AUG.ENABLED False
 DATASETS.TRAIN ('scenes_train',) DATASETS.TRAIN_SHARES () DATASETS.VAL () DATASETS.TEST ()
 SOLVER.IMS_PER_BATCH 4 SOLVER.MAX_ITER 2 SOLVER.WARMUP_ITERS 0 SOLVER.DISTILL False
 """

@@ -21,6 +21,7 @@ class Kind:
         has_canvas: It sees every photo at one size, so its shapes are static.
         divides_mask: Its instances share out the saliency mask, so that each salient pixel has
             one owner.
+        has_masks: It predicts masks. A detector of boxes or keypoints alone does not.
     """
 
     is_network: bool
@@ -29,6 +30,7 @@ class Kind:
     has_classes: bool = False
     has_canvas: bool = False
     divides_mask: bool = False
+    has_masks: bool = True
 
 
 _DETECTOR = Kind(is_network=False, finds_instances=True)
@@ -44,7 +46,9 @@ def kind_of(cfg: CfgNode) -> Kind:
     if kind.is_network:
         divides = kind.finds_instances and cfg.MODEL.INSTANCES.HEAD == "dividing"
         return replace(kind, has_canvas=bool(cfg.MODEL.CONNNET.CANVAS), divides_mask=divides)
-    return replace(kind, has_classes=cfg.MODEL.ROI_HEADS.NUM_CLASSES > 1)
+    heads = cfg.MODEL.ROI_HEADS
+    has_masks = cfg.MODEL.get("MASK_ON") or heads.get("NAME") == "ConnROIHeads"
+    return replace(kind, has_classes=heads.NUM_CLASSES > 1, has_masks=has_masks)
 
 
 def max_instances(cfg: CfgNode) -> int:

@@ -196,7 +196,7 @@ TEST_RULES = (
     Rule(
         """DATASETS.PROPOSAL_FILES_TEST DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST
         TEST.KEYPOINT_OKS_SIGMAS""",
-        _always,
+        lambda cfg: kind_of(cfg).has_masks,
         "Override Trainer.build_test_loader and Trainer.build_evaluator",
     ),
 )

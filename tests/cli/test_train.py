@@ -15,7 +15,7 @@ def contents(folder):
     return {
         path: path.read_bytes()
         for path in files
-        if path.name not in ("log.txt", ".lock", ".connnet-files.json")
+        if path.name not in ("log.txt", ".lock", ".connnet-results.sqlite")
     }
 
 
@@ -165,14 +165,11 @@ def test_a_file_of_the_users_is_not_replaced_even_with_overwrite(scenes, tmp_pat
     assert name in capsys.readouterr().err and (tmp_path / name).read_text() == "MINE: 1"
 
 
-@pytest.mark.parametrize("has_record", [True, False], ids=["today's", "release 0.2's"])
-def test_overwrite_leaves_what_the_user_put_among_its_files(finished, has_record):
+def test_overwrite_leaves_what_the_user_put_among_its_files(finished):
     theirs = [
         finished / name for name in ("inference/serve.py", "inference/scenes_train/notes.txt")
     ]
     for path in theirs:
         path.write_text("mine")
-    if not has_record:
-        (finished / ".connnet-files.json").unlink()
     assert main(tiny_command("connnet_fpn", finished, "--overwrite")) == 0
     assert {path for path in finished.glob("inference/**/*") if path.is_file()} == set(theirs)
