@@ -22,7 +22,7 @@ from conn_mask_rcnn.media.images import read_image
 from conn_mask_rcnn.media.rle import decode_mask
 from conn_mask_rcnn.ownership import WrittenFiles
 from conn_mask_rcnn.plugin import load_config
-from conn_mask_rcnn.predict.pictures import Style, draw
+from conn_mask_rcnn.predict import contents
 from conn_mask_rcnn.training.run import train
 
 MODELS = {"Conn Mask R-CNN": "small_conn_mask_rcnn", "ConnNet": "small_connnet"}
@@ -76,9 +76,10 @@ def zoo_picture() -> np.ndarray:
     """What `instances` finds in each photo, above what `objects` cuts out of it."""
     photos = [getattr(sample_photos, name)() for name in PHOTOS]
     rows = []
-    for model, kind in (("instances", "overlay"), ("objects", "cutout")):
-        predictions = Predictor(model, eager=True)(photos)
-        rows.append([_tile(draw(kind, found, Style())) for found in predictions])
+    for name, draw in (("instances", contents.overlay), ("objects", contents.cutout)):
+        predictor = Predictor(name, eager=True)
+        context = contents.Context(predictor.model)
+        rows.append([_tile(next(draw(found, context))) for found in predictor(photos)])
     gaps = ((_GAP, 0), (_GAP, 0), (0, 0))
     grid = np.vstack([np.hstack([np.pad(tile, gaps) for tile in row]) for row in rows])
     return grid[_GAP:, _GAP:]

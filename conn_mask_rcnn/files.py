@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
@@ -37,6 +38,17 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) 
     """Replace `path` with `content` in one step. Text is written as UTF-8."""
     with atomic_path(path, durable=durable) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_pieces(path: Path, pieces: Iterable[str]) -> None:
+    """Replace `path` in one step with a text that need not fit in memory."""
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(pieces)
+
+
+def folded(name: str | Path) -> str:
+    """The name as file systems see it that tell neither cases nor Unicode forms apart."""
+    return unicodedata.normalize("NFC", Path(name).as_posix()).casefold()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The one rule on replacing: a file may go only if its bytes are ones that we recorded writing."""
 
 import hashlib
-import json
 import os
 import sqlite3
 import weakref
@@ -22,12 +21,6 @@ RECORD_FILE = ".connnet-results.sqlite"
 _JSON_RECORD_FILE = ".connnet-files.json"  # the record as release 0.3 kept it
 _TEXT_SUFFIXES = (".json", ".txt", ".csv", ".md", ".tex", ".yaml", ".html", ".svg")
 _WAIT_SECONDS = 600
-# Nothing waits for the disk, as the files that are recorded do not either.
-_SCHEMA = """
-PRAGMA synchronous = OFF;
-CREATE TABLE IF NOT EXISTS written (digest PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS reserved (name PRIMARY KEY) WITHOUT ROWID;
-"""
 # How a single output file says that this program wrote it.
 PRODUCER = "conn_mask_rcnn"
 _RECORD = ".connnet-files.json"
@@ -62,6 +55,13 @@ class WrittenFiles:
         option: how the user chose the path, for the message of a refusal.
     """
 
+    # Nothing waits for the disk, as the pictures that are recorded do not either.
+    schema = """
+    PRAGMA synchronous = OFF;
+    CREATE TABLE IF NOT EXISTS written (digest PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS reserved (name PRIMARY KEY) WITHOUT ROWID;
+    """
+
     def __init__(self, folder: Path | None = None, option: str = "--output") -> None:
         self._folder, self._option = folder, option
         self._record = (folder or user_cache_path("conn_mask_rcnn")) / RECORD_FILE
@@ -75,13 +75,14 @@ class WrittenFiles:
         query = "SELECT 1 FROM written WHERE digest=?"
         return any(self.sql(query, digest(path)).fetchone() for digest in (digest_of, fingerprint))
 
-    def check(self, *paths: Path) -> None:
+    def check(self, *paths: Path, can_overwrite: bool = False) -> None:
         """Refuse if writing to these paths would replace something of the user's."""
+        other_way = "add --overwrite" if can_overwrite else f"choose another {self._option}"
         for path in paths:
             if os.path.lexists(path) and not self.owns(path):
                 raise UserError(
                     f"{path} would be replaced, but this command did not write it, or it has been "
-                    f"changed since. Move it, or choose another {self._option}"
+                    f"changed since. Move it, or {other_way}"
                 )
 
     @contextmanager
@@ -130,6 +131,20 @@ class WrittenFiles:
         except sqlite3.Error as error:
             raise UserError(f"{self._record}: the record of written files: {error}") from error
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the block's changes or none, with no other process's in between."""
+        self.sql("BEGIN IMMEDIATE")
+        try:
+            yield
+        except BaseException:
+            self._database.rollback()
+            raise
+        self.sql("COMMIT")
+
+    def close(self) -> None:
+        self._database.close()
+
     def _name(self, path: Path) -> str:
         return path.relative_to(self._folder or "").as_posix()
 
@@ -150,18 +165,12 @@ class WrittenFiles:
     def _connect(self, path: Path) -> sqlite3.Connection:
         path.parent.mkdir(parents=True, exist_ok=True)
         database = sqlite3.connect(
-            path, timeout=_WAIT_SECONDS, autocommit=True, check_same_thread=False
+            path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
         weakref.finalize(self, database.close)
-        database.executescript(_SCHEMA)
+        if not path.exists() or os.access(path, os.W_OK):  # a read-only folder is still scored
+            database.executescript(self.schema)
         return database
-
-
-def not_ours(path: Path, option: str) -> UserError:
-    return UserError(
-        f"{path} would be replaced, but this command did not write it, or it has been changed "
-        f"since. Move it, or choose another {option}"
-    )
 
 
 def check_replaceable(path: Path, option: str, *marks: bytes) -> None:
@@ -170,76 +179,4 @@ def check_replaceable(path: Path, option: str, *marks: bytes) -> None:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
         if not any(mark in head for mark in marks):
-            raise not_ours(path, option)
-
-
-def seal(path: Path) -> None:
-    """Mark a single output file as unedited. Editors keep its metadata, but not its time."""
-    status = path.stat()
-    os.utime(path, ns=(status.st_atime_ns, _sealed_time(status)))
-
-
-def is_sealed(path: Path) -> bool:
-    """Never on a file system with coarse times, where the file then counts as the user's."""
-    status = path.stat()
-    return status.st_mtime_ns == _sealed_time(status)
-
-
-def _sealed_time(status: os.stat_result) -> int:
-    """Its time, with the digits below a millisecond taken from its size. NTFS counts in 100 ns."""
-    return status.st_mtime_ns // 10**6 * 10**6 + 100 * (1 + status.st_size % 9999)
-
-
-class OwnFiles:
-    """The names in a folder that commands have written, which a hidden file there lists.
-
-    A file that is written in one go is listed with its digest, so a user's changes make it theirs.
-    """
-
-    def __init__(self, folder: Path, option: str = "--output") -> None:
-        """`option` is how the user chose the folder."""
-        self._folder = folder
-        self._option = option
-        self.is_recorded = (folder / _RECORD).is_file()
-        self._digests: dict[str, str] = read_json(folder / _RECORD) if self.is_recorded else {}
-
-    def paths(self) -> list[Path]:
-        """Those that exist, and are still as they were written."""
-        # The record may have come from elsewhere, and must not reach out of its folder.
-        inside = (name for name in self._digests if not {"..", "/"} & set(Path(name).parts))
-        return [self._folder / name for name in inside if self._is_own(name)]
-
-    def check(self, names: Iterable[str]) -> None:
-        """Refuse if writing to these names would replace something of the user's."""
-        for name in names:
-            if os.path.lexists(self._folder / name) and not self._is_own(name):
-                raise not_ours(self._folder / name, self._option)
-
-    def claim(self, names: Iterable[str]) -> None:
-        """Check and record names that are about to be written."""
-        self.check(names := list(names))
-        self._record(dict.fromkeys(names, ""))
-
-    def adopt(self, names: Iterable[str]) -> None:
-        """Take files that are known to be a command's as its own."""
-        self._record(dict.fromkeys(names, ""))
-
-    def write(self, files: Mapping[str, str | bytes]) -> None:
-        self.claim(files)
-        for name, content in files.items():
-            write_atomically(self._folder / name, content)
-        self._record({name: digest_of(self._folder / name) for name in files})
-
-    def _is_own(self, name: str) -> bool:
-        path = self._folder / name
-        if name not in self._digests or not path.exists():
-            return False
-        return not self._digests[name] or (
-            path.is_file() and self._digests[name] == digest_of(path)
-        )
-
-    def _record(self, digests: dict[str, str]) -> None:
-        present = {n: d for n, d in self._digests.items() if not d or (self._folder / n).exists()}
-        self._digests = present | digests
-        write_atomically(self._folder / _RECORD, json.dumps(self._digests, indent=1))
-        self.is_recorded = True
+            raise UserError(f"{path} would be replaced. Move it, or choose another {option}")

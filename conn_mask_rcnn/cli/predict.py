@@ -4,17 +4,15 @@ import argparse
 import sys
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from conn_mask_rcnn.cli.model_options import add_model_options
 from conn_mask_rcnn.errors import printable
-
-if TYPE_CHECKING:
-    from conn_mask_rcnn.predict.pictures import Style
+from conn_mask_rcnn.predict.outputs import OUTPUTS, PHOTO_SUFFIXES, VIDEO_SUFFIXES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    kinds = ", ".join(f"{name} ({output.about})" for name, output in OUTPUTS.items())
     add(
         "inputs", nargs="+", metavar="INPUT", help="photos, videos, folders, globs, or - for a pipe"
     )
@@ -30,9 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--save",
         nargs="+",
         default=[],
-        choices=("map", "mask", "cutout", "instance-cutouts", "overlay", "instances"),
-        help="default: to a file, the cutout. To a folder, map and mask, and an instance model's "
-        "instances",
+        choices=OUTPUTS,
+        metavar="KIND",
+        help=f"{kinds}. By default a file gets the cutout, and a folder gets map, mask and an "
+        "instance model's instances",
     )
     add(
         "--background",
@@ -43,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--margin", type=float, metavar="SHARE", help="of --crop (default: 0.05 of the subject)")
     add(
         "--format",
-        choices=("png", "webp", "jpg", "mp4", "mov", "webm", "mkv"),
+        choices=[suffix[1:] for suffix in PHOTO_SUFFIXES + VIDEO_SUFFIXES],
         help="of cut-outs and overlays in a folder or a pipe, and of videos in a folder",
     )
     add("--recursive", "-r", action="store_true", help="look in subfolders too")
@@ -68,21 +67,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.inference import Predictor
-    from conn_mask_rcnn.predict.process_group import join_team
+    from conn_mask_rcnn.inference.subject import DEFAULT_MARGIN, check_margin, read_background
+    from conn_mask_rcnn.predict.contents import Style
+    from conn_mask_rcnn.predict.process_group import join_group
     from conn_mask_rcnn.predict.request import Request
-    from conn_mask_rcnn.predict.single import PIPE
+    from conn_mask_rcnn.predict.writer import PIPE
 
-    suffix = f".{args.format}" if args.format else ""
+    margin = DEFAULT_MARGIN if args.crop and args.margin is None else args.margin
+    check_margin(margin or 0)
+    background = None if args.background is None else read_background(args.background)
     request = Request(
-        args.inputs, args.output, args.save, _style(args), suffix, args.recursive, args.overwrite
+        args.inputs,
+        args.output,
+        args.save,
+        Style(background, margin),
+        f".{args.format}" if args.format else "",
+        args.recursive,
+        args.overwrite,
+        other_inputs=[Path(args.background)] if args.background else [],
     )
-    with join_team() as team:
+    with join_group() as group:
 
         @cache
         def predictor() -> Predictor:
             return Predictor(
                 args.model,
-                device=team.device(args.device),
+                device=group.device(args.device),
                 mask_threshold=args.mask_threshold,
                 score_threshold=args.score_threshold,
                 tta=args.tta,
@@ -93,21 +103,13 @@ def run(args: argparse.Namespace) -> int:
                 refine_edges=args.refine_edges,
             )
 
-        reports = request.run(predictor, team)
-    for summary, kinds in reports:
-        line = f"{summary}, on {predictor().device}: {', '.join(kinds)} in {args.output}"
+        summaries = request.run(predictor, group)
+    for summary in summaries:
+        kinds = ", ".join(kind.name for kind in summary.kinds)
+        line = f"{summary}, on {predictor().device}: {kinds} in {args.output}"
         print(printable(line), file=sys.stderr if args.output == PIPE else sys.stdout)
-        for note in summary.notes:
+        for note in summary.all_notes():
             print(f"Note: {printable(note)}", file=sys.stderr)
         for failure in summary.failures:
             print(f"connnet predict: error: {printable(failure)}", file=sys.stderr)
-    return int(any(summary.failures for summary, _ in reports))
-
-
-def _style(args: argparse.Namespace) -> "Style":
-    from conn_mask_rcnn.inference.subject import DEFAULT_MARGIN, check_margin, read_background
-    from conn_mask_rcnn.predict.pictures import Style
-
-    margin = DEFAULT_MARGIN if args.crop and args.margin is None else args.margin
-    check_margin(margin or 0)
-    return Style(None if args.background is None else read_background(args.background), margin)
+    return int(any(summary.failures for summary in summaries))

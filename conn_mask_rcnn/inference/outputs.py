@@ -4,14 +4,14 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import chain, count, repeat
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from conn_mask_rcnn.datasets.coco import IMAGE_LIST, RESULT_LIST
-from conn_mask_rcnn.files import atomic_path
-from conn_mask_rcnn.predict.ledger import folded
+from conn_mask_rcnn.files import folded, write_pieces
+
+Entry = dict[str, Any]
 
 
 def relative_names(photos: Sequence[str | Path]) -> list[Path]:
@@ -24,48 +24,38 @@ def relative_names(photos: Sequence[str | Path]) -> list[Path]:
 
 
 def png_names(
-    names: Sequence[Path], is_in_use: Callable[[str], bool] = lambda name: False
+    names: Sequence[Path],
+    is_in_use: Callable[[str], bool] = lambda name: False,
+    suffix: str = ".png",
 ) -> list[Path]:
-    """A PNG name of its own for each: `a.png`, or `a.jpg.png` where photos share a stem."""
-    short = [name.with_suffix(".png") for name in names]
-    long = [name.with_name(f"{name.name}.png") for name in names]
+    """A file name of its own for each: `a.png`, or `a.jpg.png` where photos share a stem."""
+    short = [name.with_suffix(suffix) for name in names]
+    long = [name.with_name(f"{name.name}{suffix}") for name in names]
     uses, taken, chosen = Counter(map(folded, short + long)), set(), []
     for plain, full in zip(short, long, strict=True):
-        numbered = (full.with_suffix(f".{number}.png") for number in count(2))
-        choices = chain(
-            [plain] * (uses[folded(plain)] == 1),
-            [full],
-            (n for n in numbered if not uses[folded(n)]),
-        )
+        numbered = (full.with_suffix(f".{number}{suffix}") for number in count(2))
+        preferred = [plain, full] if uses[folded(plain)] == 1 else [full]
+        choices = chain(preferred, (n for n in numbered if not uses[folded(n)]))
         chosen.append(next(n for n in choices if folded(n) not in taken and not is_in_use(str(n))))
         taken.add(folded(chosen[-1]))
     return chosen
 
 
-def write_instances(
-    folder: Path,
-    images: Iterable[tuple[dict[str, Any], list[dict[str, Any]]]],
-    *,
-    with_results: bool = True,
-) -> None:
-    """Write images.json and instances.json, from pairs of a COCO image and its COCO results.
-
-    The pairs are taken one at a time, so memory does not grow with their number.
-    """
-    with ExitStack() as files:
-        add_image = files.enter_context(_json_list(folder / IMAGE_LIST))
-        if with_results:
-            add_result = files.enter_context(_json_list(folder / RESULT_LIST))
-        for image, results in images:
-            add_image(image)
-            for result in results:
-                add_result({"image_id": image["id"], "file_name": image["file_name"]} | result)
+def write_instances(folder: Path, images: Iterable[tuple[Entry, list[Entry]]]) -> None:
+    """Write images.json and instances.json, from pairs of a COCO image and its COCO results."""
+    pairs = list(images)
+    results = (with_image(result, image) for image, found in pairs for result in found)
+    write_pieces(folder / IMAGE_LIST, json_list(image for image, _ in pairs))
+    write_pieces(folder / RESULT_LIST, json_list(results))
 
 
-@contextmanager
-def _json_list(path: Path) -> Iterator[Callable[[Any], object]]:
-    separators = chain([""], repeat(","))
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-        file.write("[")
-        yield lambda entry: file.write(f"{next(separators)}\n{json.dumps(entry)}")
-        file.write("\n]\n")
+def with_image(result: Entry, image: Entry) -> Entry:
+    return {"image_id": image["id"], "file_name": image["file_name"]} | result
+
+
+def json_list(entries: Iterable[Entry]) -> Iterator[str]:
+    """The text of a list with an entry on each line, piece by piece."""
+    yield "["
+    for index, entry in enumerate(entries):
+        yield (",\n" if index else "\n") + json.dumps(entry)
+    yield "\n]\n"

@@ -65,21 +65,15 @@ def encode_picture(
     pixels: np.ndarray,
     suffix: str = ".png",
     icc_profile: bytes | None = None,
-    software: str = "",
     dpi: Dpi | None = None,
 ) -> None:
-    """Write uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4). `software` goes into its EXIF."""
-    kind, exif = Image.registered_extensions()[suffix.lower()], Image.Exif()
+    """Write uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4)."""
+    kind = Image.registered_extensions()[suffix.lower()]
     if max(pixels.shape[:2]) > _LONGEST_SIDES.get(kind, 2**31):
         raise UserError(f"{kind} takes no side of over {_LONGEST_SIDES[kind]:,} pixels: use PNG")
-    if software:
-        exif[ExifTags.Base.Software] = software
     # OpenCV's PNG is several times faster, but needs a copy in its own order of channels.
     if kind != "PNG" or pixels.size > _MAX_COPIED_BYTES:
-        options = _SAVE_OPTIONS[kind] | {
-            "lossless": pixels.ndim == 2,
-            "exif": exif.tobytes() if exif else b"",
-        }
+        options = _SAVE_OPTIONS[kind] | {"lossless": pixels.ndim == 2}
         tagged_image(pixels, icc_profile, dpi).save(file, kind, **options)
         return
     if pixels.ndim == 3:
@@ -91,8 +85,6 @@ def encode_picture(
     if dpi:
         per_metre = (round(dots / _METRES_PER_INCH) for dots in dpi)
         PngImagePlugin.putchunk(file, b"pHYs", struct.pack(">IIB", *per_metre, 1))
-    if exif:
-        PngImagePlugin.putchunk(file, b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
     file.write(png[_PNG_HEADER_BYTES:])
 
 
@@ -100,12 +92,11 @@ def write_picture(
     path: Path,
     pixels: np.ndarray,
     icc_profile: bytes | None = None,
-    software: str = "",
     dpi: Dpi | None = None,
 ) -> None:
     """In the format that the suffix names."""
     with atomic_path(path, durable=False) as scratch, scratch.open("wb") as file:
-        encode_picture(file, pixels, path.suffix, icc_profile, software, dpi)
+        encode_picture(file, pixels, path.suffix, icc_profile, dpi)
 
 
 def _resolution_tags(dpi: Dpi) -> Image.Exif:

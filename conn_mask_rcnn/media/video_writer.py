@@ -12,7 +12,6 @@ import numpy as np
 from av.container import InputContainer, OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 
-from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import atomic_path
 from conn_mask_rcnn.media.video import frame_rate, naming_errors, open_clip
 
@@ -62,7 +61,7 @@ _SOUND_ENCODERS = {"opus": "libopus"}
 
 
 @contextmanager
-def write_clip(path: Path, source: Path, comment: str, threads: int) -> Iterator["ClipWriter"]:
+def write_clip(path: Path, source: Path, threads: int) -> Iterator["ClipWriter"]:
     """The file appears once it is whole. It has none of the source's metadata, such as GPS."""
     kind = _FORMATS[path.suffix.lower()]
     with ExitStack() as stack:
@@ -71,21 +70,9 @@ def write_clip(path: Path, source: Path, comment: str, threads: int) -> Iterator
         scratch = stack.enter_context(atomic_path(path))
         options = {"movflags": "+faststart"} if kind.container in ("mp4", "mov") else {}
         output = stack.enter_context(av.open(str(scratch.absolute()), "w", kind.container, options))
-        output.metadata["comment"] = comment
         writer = ClipWriter(output, clip, kind, threads)
         yield writer
         writer.finish()
-
-
-def read_comment(path: Path) -> str:
-    """What `write_clip` was given, or "" for a file that is no such clip."""
-    try:
-        with open_clip(path) as clip:
-            return next(
-                (text for key, text in clip.metadata.items() if key.lower() == "comment"), ""
-            )
-    except UserError:
-        return ""
 
 
 class ClipWriter:

@@ -20,7 +20,8 @@ from conn_mask_rcnn.media.listing import (
     is_image_file,
     list_files,
 )
-from conn_mask_rcnn.predict.ledger import LEDGER_FILE, PICTURE_KINDS
+from conn_mask_rcnn.ownership import RECORD_FILE
+from conn_mask_rcnn.predict.outputs import OUTPUTS
 
 
 class Input(NamedTuple):
@@ -37,18 +38,18 @@ class Inputs:
         self._unread = Mentions(UNREAD)
         self._unnamed = Mentions("videos left out, as they must be named, as in 'folder/*.mp4'")
         # What an earlier run wrote, and what this one will, is no input unless it is asked for.
-        has_results = (output / IMAGE_LIST).exists() or (output / LEDGER_FILE).exists()
-        folders = (output / kind for kind in PICTURE_KINDS)
+        has_results = (output / IMAGE_LIST).exists() or (output / RECORD_FILE).exists()
+        folders = (output / name for each in OUTPUTS.values() for name in each.folders)
         results = [os.path.realpath(f) for f in folders if has_results or not f.exists()]
         self._holds_results = lru_cache(64)(
             lambda folder: any(map(Path(os.path.realpath(folder)).is_relative_to, results))
         )
         sources: list[tuple[Path, Iterator[Path]]] = []
-        clips: list[Path] = []
+        videos: list[Path] = []
         for pattern in patterns:
             matches = _expand(pattern)
             if is_clip_file(pattern) and (found := [m for m in matches if not m.is_dir()]):
-                clips += found
+                videos += found
                 continue
             files = set(self._photos_among((m for m in matches if not m.is_dir()), pattern))
             own = [match for match in matches if match in files or match.is_dir()]
@@ -58,11 +59,11 @@ class Inputs:
             sources += zip(own, walks, strict=True)
         # Names start at a folder that was given, and not at the deepest one.
         anchors = [path / "_" if path.is_dir() else path for path, _ in sources]
-        names = _short_names([*anchors, *clips], may_shorten=len(patterns) > 1)
+        names = _short_names([*anchors, *videos], may_shorten=len(patterns) > 1)
         self._sources = list(zip(sources, names, strict=False))
-        self.clips = [
+        self.videos = [
             Input(path, name)
-            for name, path in dict(zip(names[len(anchors) :], clips, strict=True)).items()
+            for name, path in dict(zip(names[len(anchors) :], videos, strict=True)).items()
         ]
 
     @property

@@ -1,172 +1,105 @@
 """What an output folder of `connnet predict` knows: the photo and the model behind each result."""
 
-import json
 import os
-import sqlite3
-import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conn_mask_rcnn.datasets.coco import RESULT_LIST
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.files import folded
+from conn_mask_rcnn.ownership import RECORD_FILE, WrittenFiles, digest_of
+from conn_mask_rcnn.predict.outputs import OUTPUTS
+from conn_mask_rcnn.problems import refuse_if_any
 
-LEDGER_FILE = ".connnet-results.sqlite"
-INSTANCES = "instances"
-INSTANCE_CUTOUTS = "instance-cutouts"
-PICTURE_KINDS = ("map", "mask", INSTANCE_CUTOUTS, "cutout", "overlay")
-
-# Names are bytes, as a file's name need not be valid text.
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS photos (
-    id INTEGER PRIMARY KEY, name BLOB UNIQUE, target BLOB UNIQUE,
-    place, stamp, digest, height, width
-);
-CREATE TABLE IF NOT EXISTS results (photo, kind, model, recipe, content, PRIMARY KEY (photo, kind));
-CREATE TABLE IF NOT EXISTS targets (folded BLOB PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS lists (name PRIMARY KEY, digest);
-"""
-_WAIT_SECONDS = 600
+_COLUMNS = "id, name, target, digest, height, width"
 
 
-class Entry(NamedTuple):
-    """A photo. Its folder is not stored, as that may be private."""
+class Source(NamedTuple):
+    """A photo or a video. Its folder is not stored, as that may be private."""
 
     id: int | None
     name: str  # as images.json gives it
-    target: str  # of its pictures, inside each kind's folder
-    place: str = ""  # a digest of its path
-    stamp: str = ""  # its size and time
-    digest: str = ""  # of its content
-    height: int = 0
+    target: str  # a file name that no other source has. Its results take the stem
+    digest: str = ""  # of its content, once it has results
+    height: int = 0  # of a photo that has results
     width: int = 0
+
+    def coco_image(self) -> dict[str, Any]:
+        return {"id": self.id, "file_name": self.name, "height": self.height, "width": self.width}
 
 
 class Result(NamedTuple):
     model: str  # with the thresholds that matter. Results of one model can be scored together
-    recipe: str  # all that decides the content. "" from when a run plans it until it is written
-    content: str  # the digests of its pictures, or the instances as JSON
+    recipe: str  # all that decides the content, or "" where it is out of date
+    content: str = ""  # the digests of its files, or the text of an output that has none
 
 
-class Ledger:
-    """Changes are made inside a `transaction`."""
+class Ledger(WrittenFiles):
+    # Names are bytes, as a file's name need not be valid text.
+    schema = f"""{WrittenFiles.schema}
+    CREATE TABLE IF NOT EXISTS photos (
+        id INTEGER PRIMARY KEY, name BLOB UNIQUE, target BLOB UNIQUE, digest, height, width
+    );
+    CREATE TABLE IF NOT EXISTS results (
+        photo, kind, model, recipe, content, PRIMARY KEY (photo, kind)
+    );
+    CREATE TABLE IF NOT EXISTS targets (folded BLOB PRIMARY KEY) WITHOUT ROWID;
+    """
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-
-    @classmethod
-    @contextmanager
-    def open(cls, folder: Path) -> Iterator["Ledger"]:
-        """A ledger that a refusal leaves new and empty is removed again."""
-        path = folder / LEDGER_FILE
-        is_unused = False
-        try:
-            with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS)) as database:
-                # The pictures do not wait for the disk either.
-                database.execute("PRAGMA synchronous = OFF")
-                database.executescript(_SCHEMA)
-                ledger = cls(database)
-                try:
-                    yield ledger
-                finally:
-                    is_unused = ledger.is_empty()
-        except sqlite3.Error as error:
-            raise UserError(f"{path}: the record of this folder's results: {error}") from error
-        finally:
-            if is_unused:
-                path.unlink(missing_ok=True)
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All of the block's changes or none, with no other process's in between."""
-        with self._database:
-            self._database.execute("BEGIN IMMEDIATE")
-            yield
+    def upgrade(self) -> None:
+        """Release 0.3 kept the digests of what it wrote only beside the results."""
+        with self.transaction():
+            if self.sql("SELECT 1 FROM sqlite_master WHERE name='lists'").fetchone():
+                self.sql("UPDATE results SET content='' WHERE content='none'")
+                pictures = "SELECT content FROM results WHERE kind != 'instances'"
+                for (digests,) in self.sql(f"{pictures} UNION ALL SELECT digest FROM lists"):
+                    self.add(digests.split())
+                self.sql("DROP TABLE lists")
 
     def is_empty(self) -> bool:
-        return not self._database.execute(
-            "SELECT 1 FROM photos UNION ALL SELECT 1 FROM lists"
-        ).fetchone()
+        tables = "photos", "written", "reserved"
+        return not any(self.sql(f"SELECT 1 FROM {table}").fetchone() for table in tables)
 
-    def entry(self, name: str) -> Entry | None:
-        row = self._database.execute("SELECT * FROM photos WHERE name=?", [os.fsencode(name)])
-        return next(map(_entry, row), None)
+    def source(self, name: Path) -> Source:
+        """One that is not stored yet has no id."""
+        rows = self.sql(f"SELECT {_COLUMNS} FROM photos WHERE name=?", os.fsencode(name.as_posix()))
+        return next(map(_source, rows), Source(None, name.as_posix(), ""))
+
+    def photos(self) -> Iterator[Source]:
+        """Those that have results."""
+        return map(_source, self.sql(f"SELECT {_COLUMNS} FROM photos WHERE height ORDER BY id"))
 
     def has_target(self, name: str) -> bool:
-        """Whether a file system might take this name for that of a photo's pictures."""
-        query = "SELECT 1 FROM targets WHERE folded=?"
-        return bool(self._database.execute(query, [os.fsencode(folded(name))]).fetchone())
+        """Whether a file system might take this name for a source's target."""
+        rows = self.sql("SELECT 1 FROM targets WHERE folded=?", os.fsencode(folded(name)))
+        return bool(rows.fetchone())
 
-    def put(self, entry: Entry) -> Entry:
-        """Store a photo, and return it with its id."""
-        row = entry.id, os.fsencode(entry.name), os.fsencode(entry.target), *entry[3:]
-        cursor = self._database.execute("REPLACE INTO photos VALUES (?,?,?,?,?,?,?,?)", row)
-        self._database.execute(
-            "REPLACE INTO targets VALUES (?)", [os.fsencode(folded(entry.target))]
-        )
-        return entry._replace(id=cursor.lastrowid)
+    def put(self, source: Source) -> None:
+        row = source.id, os.fsencode(source.name), os.fsencode(source.target), *source[3:]
+        self.sql(f"REPLACE INTO photos ({_COLUMNS}) VALUES (?,?,?,?,?,?)", *row)
+        self.sql("REPLACE INTO targets VALUES (?)", os.fsencode(folded(source.target)))
 
-    def results(self, entry: Entry) -> dict[str, Result]:
+    def results(self, source: Source) -> dict[str, Result]:
         query = "SELECT kind, model, recipe, content FROM results WHERE photo=?"
-        return {kind: Result(*row) for kind, *row in self._database.execute(query, [entry.id])}
+        return {kind: Result(*row) for kind, *row in self.sql(query, source.id)}
 
-    def put_result(self, entry: Entry, kind: str, result: Result) -> None:
-        self._database.execute("REPLACE INTO results VALUES (?,?,?,?,?)", (entry.id, kind, *result))
+    def put_result(self, source: Source, kind: str, result: Result) -> None:
+        self.sql("REPLACE INTO results VALUES (?,?,?,?,?)", source.id, kind, *result)
 
-    def remove_result(self, entry: Entry, kind: str) -> None:
-        """A photo goes with its last result."""
-        self._database.execute("DELETE FROM results WHERE photo=? AND kind=?", (entry.id, kind))
-        if not self.results(entry):
-            self._database.execute("DELETE FROM photos WHERE id=?", [entry.id])
-            self._database.execute(
-                "DELETE FROM targets WHERE folded=?", [os.fsencode(folded(entry.target))]
-            )
-
-    def of_kind(self, kind: str) -> Iterator[tuple[Entry, Result]]:
-        query = "SELECT p.*, model, recipe, content FROM photos p JOIN results ON photo=id"
-        rows = self._database.execute(f"{query} WHERE kind=? ORDER BY id", [kind])
-        return ((_entry(row[:-3]), Result(*row[-3:])) for row in rows)
-
-    def listing(self) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
-        """Each COCO image with its results. Beside instances, only the photos that they cover."""
-        if self.has_instances():
-            for entry, result in self.of_kind(INSTANCES):
-                if result.content:
-                    about, found = json.loads(result.content)
-                    yield _image(entry) | {"model": result.model} | about, found
-        else:
-            rows = self._database.execute("SELECT * FROM photos WHERE height ORDER BY id")
-            yield from ((_image(_entry(row)), []) for row in rows)
-
-    def has_instances(self) -> bool:
-        query = "SELECT 1 FROM results WHERE kind=? UNION ALL SELECT 1 FROM lists WHERE name=?"
-        return bool(self._database.execute(query, [INSTANCES, RESULT_LIST]).fetchone())
-
-    def list_digest(self, name: str) -> str | None:
-        """That of the JSON list of this name when it was written."""
-        rows = self._database.execute("SELECT digest FROM lists WHERE name=?", [name])
-        return next((digest for (digest,) in rows), None)
-
-    def put_list(self, name: str, digest: str) -> None:
-        self._database.execute("REPLACE INTO lists VALUES (?, ?)", (name, digest))
-
-
-def folded(name: str | Path) -> str:
-    """Some file systems tell neither cases nor Unicode forms apart."""
-    return unicodedata.normalize("NFC", Path(name).as_posix()).casefold()
+    def of_kind(self, kind: str) -> Iterator[tuple[Source, Result]]:
+        query = f"SELECT {_COLUMNS}, model, recipe, content FROM photos JOIN results ON photo=id"
+        for row in self.sql(f"{query} WHERE kind=? ORDER BY id", kind):
+            yield _source(row[:-3]), Result(*row[-3:])
 
 
 def refuse_mixed_pictures(pictures: Iterable[Path], folder: Path) -> None:
     """Refuse pictures under `folder` that several models, or a run that broke off, left there."""
     real = folder.resolve()
-    for kind_folder in (real, *real.parents):
-        if kind_folder.name in PICTURE_KINDS and kind_folder.with_name(LEDGER_FILE).is_file():
-            inner = real.relative_to(kind_folder)
+    for kind_folder in (real, *real.parents[:-1]):
+        inner = real.relative_to(kind_folder)
+        if rows := _recorded(kind_folder.parent, kind_folder.name):
             names = {(inner / path.relative_to(folder)).as_posix() for path in pictures}
-            with Ledger.open(kind_folder.parent) as ledger:
-                rows = ledger.of_kind(kind_folder.name)
-                results = [result for entry, result in rows if entry.target in names]
+            results = [result for source, result in rows if source.target in names]
             if unfinished := sum(not result.recipe for result in results):
                 raise UserError(
                     f"{folder}: {unfinished:,} of these pictures are out of date, as their photo "
@@ -185,9 +118,21 @@ def refuse_mixed_models(models: set[str], source: Path) -> None:
         )
 
 
-def _entry(row: tuple[Any, ...]) -> Entry:
-    return Entry(row[0], os.fsdecode(row[1]), os.fsdecode(row[2]), *row[3:])
+def refuse_changed_photos(folder: Path, images: Path) -> None:
+    """Refuse photos under `images` that are not those whose instances `folder` holds."""
+    changed = [
+        images / source.name
+        for source, result in _recorded(folder, "instances")
+        if result.recipe and source.digest and source.digest != digest_of(images / source.name)
+    ]
+    advice = "Predict them again with --overwrite"
+    refuse_if_any(changed, f"photos have changed since {folder} got their labels. {advice}")
 
 
-def _image(entry: Entry) -> dict[str, Any]:
-    return {"id": entry.id, "file_name": entry.name, "height": entry.height, "width": entry.width}
+def _recorded(folder: Path, kind: str) -> list[tuple[Source, Result]]:
+    is_recorded = kind in OUTPUTS and (folder / RECORD_FILE).is_file()
+    return list(Ledger(folder).of_kind(kind)) if is_recorded else []
+
+
+def _source(row: tuple[Any, ...]) -> Source:
+    return Source(row[0], os.fsdecode(row[1]), os.fsdecode(row[2]), *row[3:])

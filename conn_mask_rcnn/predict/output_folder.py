@@ -1,234 +1,186 @@
-"""The output folder of `connnet predict`: what is done, what may be replaced, and the lists."""
+"""An output folder of `connnet predict`: what is done, what may be replaced, and the lists."""
 
-import hashlib
 import json
-import os
-from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-from conn_mask_rcnn.datasets.coco import IMAGE_LIST, RESULT_LIST
-from conn_mask_rcnn.documents import read_json
+from conn_mask_rcnn.datasets.coco import IMAGE_LIST
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.inference.outputs import png_names, write_instances
-from conn_mask_rcnn.media.listing import Mentions
-from conn_mask_rcnn.ownership import digest_of, not_ours
-from conn_mask_rcnn.predict.ledger import (
-    INSTANCE_CUTOUTS,
-    INSTANCES,
-    PICTURE_KINDS,
-    Entry,
-    Ledger,
-    Result,
-)
-
-_UNRECORDED = "an unrecorded model"
-_MAX_INSTANCES = 254
-_NO_PICTURES = "none"
-
-
-class Task(NamedTuple):
-    """A photo, and the kinds of result that it still needs."""
-
-    source: Path
-    entry: Entry
-    kinds: list[str]
-
-
-def split_kind(kind: str) -> tuple[str, str]:
-    """Its folder and its suffix. A kind in another format than PNG is called like "cutout.webp"."""
-    return Path(kind).stem, Path(kind).suffix or ".png"
-
-
-def picture_paths(output: Path, entry: Entry, kind: str) -> list[Path]:
-    """The file of a photo's result, or all those that its instances could have."""
-    folder, suffix = split_kind(kind)
-    stem = entry.target.removesuffix(".png")
-    if folder != INSTANCE_CUTOUTS:
-        return [output / folder / f"{stem}{suffix}"]
-    return [output / folder / f"{stem}-{n}{suffix}" for n in range(1, _MAX_INSTANCES + 1)]
-
-
-def content_of(pictures: list[Path]) -> str:
-    return " ".join(map(digest_of, pictures)) or _NO_PICTURES
+from conn_mask_rcnn.files import scratch_folder, write_pieces
+from conn_mask_rcnn.inference.outputs import json_list, png_names
+from conn_mask_rcnn.ownership import RECORD_FILE, digest_of, fingerprint
+from conn_mask_rcnn.parallel import map_in_threads
+from conn_mask_rcnn.predict import contents
+from conn_mask_rcnn.predict.ledger import Ledger, Result, Source
+from conn_mask_rcnn.predict.outputs import OUTPUTS, VIDEO_SUFFIXES, Kind
+from conn_mask_rcnn.predict.writer import NAME_ERRORS, Outcome, Task, Writer
 
 
 class OutputFolder:
-    def __init__(self, path: Path, ledger: Ledger, *, overwrite: bool = False) -> None:
-        """`overwrite` makes every result anew, even one that is another photo's or was edited."""
-        self.path = path
-        self._ledger = ledger
-        self._overwrite = overwrite
-        self._has_checked_lists = False
-        self.changed_photos = Mentions(
-            "photos that have changed, so that their earlier results no longer hold"
-        )
+    def __init__(self, path: Path, scratch: Path, writer: Writer, overwrite: bool) -> None:
+        self._path, self._scratch, self._overwrite = path, scratch, overwrite
+        self._model, self._describe = writer.predictor.model, cache(writer.describe)
+        self._ledger = Ledger(path)
 
-    def plan(self, photos: Mapping[Path, Path], wanted: Mapping[str, Result]) -> list[Task]:
-        """Reserve the results that are not there yet, or refuse and leave all as it is.
+    @classmethod
+    @contextmanager
+    def open(
+        cls, path: Path, writer: Writer, kinds: Sequence[Kind], *, overwrite: bool
+    ) -> Iterator["OutputFolder"]:
+        """The lists are written at the end, also when the run breaks off.
+
+        `kinds` are those that photos are to get. Videos are in no list.
+        `overwrite` makes every result anew, even one that is another photo's or was edited.
+        """
+        with scratch_folder(path) as scratch:
+            folder = cls(path, scratch, writer, overwrite)
+            ledger = folder._ledger
+            ledger.upgrade()
+            try:
+                if kinds:
+                    lists = folder._lists([kind.name for kind in kinds])
+                    ledger.check(*(path / name for name in lists))
+                try:
+                    yield folder
+                finally:
+                    if kinds and any(ledger.photos()):
+                        folder._write_lists()
+            finally:
+                if ledger.is_empty():  # a refusal leaves nothing behind
+                    ledger.close()
+                    (path / RECORD_FILE).unlink(missing_ok=True)
+
+    def plan(self, inputs: Mapping[Path, Path], kinds: Sequence[Kind]) -> list[Task]:
+        """Find what each input still needs, or refuse and leave all as it is.
 
         Args:
-            photos: by their names in this folder.
-            wanted: the model and the recipe of each kind of result.
+            inputs: the paths of photos, or of videos, by their names in this folder.
         """
-        ledger, tasks = self._ledger, []
-        with ledger.transaction():
-            if ledger.is_empty():
-                self._adopt_lists()
-            if not self._has_checked_lists:  # once, as they can be huge
-                self._check_lists(IMAGE_LIST, *[RESULT_LIST] * (INSTANCES in wanted))
-                self._has_checked_lists = True
-            new = [name for name in photos if not ledger.entry(name.as_posix())]
-            targets = dict(zip(new, png_names(new, ledger.has_target), strict=True))
-            for name, source in photos.items():
-                entry = ledger.entry(name.as_posix())
-                entry = entry or ledger.put(Entry(None, name.as_posix(), targets[name].as_posix()))
-                task = self._plan_photo(source, entry, wanted)
-                tasks += [task] * bool(task.kinds)
-        return tasks
-
-    def record(self, done: list[tuple[Entry, dict[str, Result]]]) -> None:
-        with self._ledger.transaction():
-            for entry, results in done:
-                self._ledger.put(entry)
-                for kind, result in results.items():
-                    self._ledger.put_result(entry, kind, result)
-
-    def release(self, task: Task) -> None:
-        """Give up the reservations of a photo that failed, where they hold nothing."""
-        with self._ledger.transaction():
-            for kind, result in self._ledger.results(task.entry).items():
-                if not (result.content or self._pictures(task.entry, kind)):
-                    self._ledger.remove_result(task.entry, kind)
-
-    def write_lists(self) -> None:
-        """images.json and instances.json, for all the runs that the folder has seen."""
         ledger = self._ledger
+        known = [path for name, path in inputs.items() if ledger.source(name).id and path.is_file()]
+        digests = dict(zip(known, map_in_threads(digest_of, known), strict=True))
         with ledger.transaction():
-            names = IMAGE_LIST, *[RESULT_LIST] * ledger.has_instances()
-            self._check_lists(*names)
-            for name in names:
-                ledger.put_list(name, "")  # ours whatever it holds, should this be killed
-        with ledger.transaction():
-            write_instances(self.path, ledger.listing(), with_results=RESULT_LIST in names)
-            for name in names:
-                self._own(self.path / name)
+            new = [name for name in inputs if not ledger.source(name).id]
+            suffix = ".mp4" if kinds[0].suffix in VIDEO_SUFFIXES else ".png"
+            for name, target in zip(new, png_names(new, ledger.has_target, suffix), strict=True):
+                ledger.put(Source(None, name.as_posix(), target.as_posix()))
+            tasks = [
+                self._plan(path, name, digests.get(path), kinds) for name, path in inputs.items()
+            ]
+        return [task for task in tasks if task.files]
 
-    def mixed_kinds(self, wanted: Mapping[str, Result]) -> list[str]:
-        """Those of the kinds in which other photos have the results of another model."""
+    def place(self, batch: list[Outcome]) -> None:
+        """Move finished files into the folder. An outcome fails if its files cannot be moved."""
+        ledger = self._ledger
+        done = [(o, ledger.source(o.task.name)) for o in batch if not o.failure]
+        # Their results count as out of date until all files have moved, in case of a kill.
+        with ledger.transaction():
+            for outcome, source in done:
+                ledger.add(outcome.written.values())
+                is_same = source.digest == outcome.digest
+                remade = {kind.key for kind in outcome.contents}
+                for key, result in ledger.results(source).items():
+                    if key in remade or not is_same:
+                        ledger.put_result(source, key, Result(result.model, ""))
+        with ledger.transaction():
+            for outcome, source in done:
+                self._place(outcome, source)
+
+    def mixed(self, kinds: Sequence[Kind]) -> list[str]:
+        """Those of the kinds in which other inputs have the results of another model."""
         return [
-            kind
-            for kind in wanted
-            if any(result.model != wanted[kind].model for _, result in self._ledger.of_kind(kind))
+            kind.name
+            for kind in kinds
+            if any(r.model != self._describe(kind).model for _, r in self._ledger.of_kind(kind.key))
         ]
 
-    def _pictures(self, entry: Entry, kind: str) -> list[Path]:
-        return list(filter(os.path.lexists, picture_paths(self.path, entry, kind)))
-
-    def _own(self, path: Path) -> None:
-        self._ledger.put_list(path.name, digest_of(path))
-
-    def _plan_photo(self, source: Path, entry: Entry, wanted: Mapping[str, Result]) -> Task:
-        stored = self._ledger.results(entry)
-        place, stamp = _place_of(source), _stamp_of(source)
-        is_unchanged = (entry.place, entry.stamp) == (place, stamp) or (
-            bool(entry.digest) and source.is_file() and entry.digest == digest_of(source)
-        )
-        if stored and not (is_unchanged or entry.place == place or self._overwrite):
-            whose = "another photo" if entry.place else "an earlier release, for a photo"
+    def _plan(self, path: Path, name: Path, digest: str | None, kinds: Sequence[Kind]) -> Task:
+        source = self._ledger.source(name)
+        stored = self._ledger.results(source)
+        if digest and source.digest not in ("", digest) and not self._overwrite:
             raise UserError(
-                f"{self.path} holds the results of {whose} called {entry.name}, which those of "
-                f"{source} would replace. Choose another --output, or add --overwrite"
+                f"{self._path} holds the results of another photo or video called {name}, or of "
+                f"{path} before it changed. Choose another --output, or add --overwrite"
             )
-        kinds = [
-            kind
-            for kind in wanted
-            if self._overwrite or not self._is_done(entry, kind, stored, wanted)
-        ]
-        if not is_unchanged:
-            # Its other results describe a photo that is no more.
-            kinds = list(wanted)
-            self.changed_photos.add(*[source] * bool(entry.digest))
-            stored = {kind: result._replace(recipe="") for kind, result in stored.items()}
-            for kind, result in stored.items():
-                content = "" if kind == INSTANCES else result.content
-                self._ledger.put_result(entry, kind, result._replace(content=content))
-            entry = entry._replace(digest="")
-        entry = self._ledger.put(entry._replace(place=place, stamp=stamp))
+        task = Task(path, name, self._scratch, {})
+        stem = source.target.rpartition(".")[0]
         for kind in kinds:
-            if kind != INSTANCES:
-                for path in self._pictures(entry, kind):
-                    self._check_picture(path, stored.get(kind))
-            # A picture may be replaced at any moment from now on, so its digest no longer holds.
-            self._ledger.put_result(entry, kind, Result(wanted[kind].model, "", ""))
-        return Task(source, entry, kinds)
+            files, result = kind.files(stem), stored.get(kind.key)
+            if self._overwrite or source.digest != digest or not self._is_done(kind, files, result):
+                self._check(files, is_result=result is not None)
+                task.files[kind] = files
+        return task
 
-    def _is_done(
-        self, entry: Entry, kind: str, stored: Mapping[str, Result], wanted: Mapping[str, Result]
-    ) -> bool:
-        if kind not in stored or stored[kind].recipe != wanted[kind].recipe:
+    def _is_done(self, kind: Kind, files: list[Path], result: Result | None) -> bool:
+        """A file that the user has retouched counts, and one that was emptied does not."""
+        if result is None or result.recipe != self._describe(kind).recipe:
             return False
-        if kind == INSTANCES or stored[kind].content == _NO_PICTURES:
-            return True
-        return len(self._pictures(entry, kind)) >= max(1, len(stored[kind].content.split()))
+        paths = (self._path / file for file in files)
+        return all(
+            path.is_file() and (path.stat().st_size or digest_of(path) == digest)
+            for path, digest in zip(paths, result.content.split(), strict=False)
+        )
 
-    def _check_picture(self, path: Path, stored: Result | None) -> None:
-        if stored is None:
-            raise not_ours(path, "--output")
-        if stored.content and not self._overwrite and digest_of(path) not in stored.content:
-            raise UserError(
-                f"{path} has been changed since it was written. Move it, or add --overwrite"
+    def _check(self, files: list[Path], *, is_result: bool) -> None:
+        """Where a result was written, `overwrite` also takes a file that has been edited."""
+        if not (is_result and self._overwrite):
+            paths = (self._path / file for file in files)
+            self._ledger.check(*paths, can_overwrite=is_result)
+
+    def _place(self, outcome: Outcome, source: Source) -> None:
+        stored, files = self._ledger.results(source), outcome.task.files
+        try:
+            for kind in files:  # again, as the user may have gone on retouching
+                self._check(files[kind], is_result=kind.key in stored)
+            for file in (file for kind in files for file in files[kind]):
+                if file in outcome.written:
+                    self._move(file)
+                else:  # of an earlier run that found more instances
+                    (self._path / file).unlink(missing_ok=True)
+        except (UserError, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in NAME_ERRORS:
+                raise
+            outcome.failure = str(error)
+            return
+        self._ledger.put(Source(*source[:3], outcome.digest, *outcome.size))
+        for kind, content in outcome.contents.items():
+            self._ledger.put_result(
+                source, kind.key, self._describe(kind)._replace(content=content)
             )
 
-    def _check_lists(self, *names: str) -> None:
-        for path in (self.path / name for name in names):
-            if path.exists() and self._ledger.list_digest(path.name) not in ("", digest_of(path)):
-                raise not_ours(path, "--output")
+    def _move(self, file: str | Path) -> None:
+        (self._path / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(self._scratch / file, self._path / file)  # a link may lead to another disk
 
-    def _adopt_lists(self) -> None:
-        """Take up a folder that has our lists and no ledger, as releases up to 0.2 wrote it."""
-        image_list, result_list = self.path / IMAGE_LIST, self.path / RESULT_LIST
-        if (images := _read_list(image_list, {"id", "file_name", "height", "width"})) is None:
-            return
-        self._own(image_list)
-        keys = {"image_id", "file_name", "category_id", "score", "segmentation"}
-        found, results = defaultdict(list), _read_list(result_list, keys)
-        if results is not None:
-            self._own(result_list)
-        for result in results or ():
-            del result["image_id"]
-            found[result["file_name"]].append(result)
-        names = [Path(image["file_name"]) for image in images]
-        for image, name, target in zip(images, names, png_names(names), strict=True):
-            size = {side: image[side] for side in ("height", "width")}
-            entry = self._ledger.put(Entry(None, name.as_posix(), target.as_posix(), **size))
-            contents = {k: "" for k in PICTURE_KINDS if self._pictures(entry, k)}
-            if results is not None:
-                about = {key: image[key] for key in image.keys() & {"has_classes"}}
-                contents[INSTANCES] = json.dumps([about, found[entry.name]])
-            for kind, content in contents.items():
-                self._ledger.put_result(entry, kind, Result(_UNRECORDED, _UNRECORDED, content))
+    def _lists(self, wanted: Sequence[str] = ()) -> dict[str, Iterator[str]]:
+        """The text of each file that is about all of the folder's photos, piece by piece."""
+        ledger = self._ledger
 
+        def current(name: str) -> Iterator[tuple[Source, Result]]:
+            yield from (row for row in ledger.of_kind(name) if row[1].recipe)
 
-def _read_list(path: Path, keys: set[str]) -> list[dict] | None:
-    """The entries of a JSON list, or None unless it is one whose entries all have these keys."""
-    with suppress(UserError):
-        entries = read_json(path)
-        if isinstance(entries, list) and all(
-            isinstance(e, dict) and keys <= e.keys() for e in entries
-        ):
-            return entries
-    return None
+        def images() -> Iterator[dict]:
+            if not any(ledger.of_kind("instances")):
+                yield from map(Source.coco_image, ledger.photos())
+            for source, result in current("instances"):
+                yield source.coco_image() | {"model": result.model} | json.loads(result.content)[0]
 
+        lists = {IMAGE_LIST: json_list(images())}
+        for name, output in OUTPUTS.items():
+            for file, gather in output.gather:
+                if name in wanted or any(ledger.of_kind(name)):
+                    lists[file] = getattr(contents, gather)(current(name), self._model)
+        return lists
 
-def _place_of(photo: Path) -> str:
-    return hashlib.sha256(os.fsencode(os.path.realpath(photo))).hexdigest()[:32]
-
-
-def _stamp_of(photo: Path) -> str:
-    with suppress(OSError):  # it is reported when the photo is read
-        status = photo.stat()
-        return f"{status.st_size} {status.st_mtime_ns}"
-    return ""
+    def _write_lists(self) -> None:
+        with self._ledger.transaction():
+            lists = self._lists()
+            self._ledger.check(*(self._path / name for name in lists))
+            for name, pieces in lists.items():
+                write_pieces(self._scratch / name, pieces)
+                self._ledger.add([fingerprint(self._scratch / name)])
+        for name in lists:
+            self._move(name)

@@ -12,7 +12,7 @@ from conn_mask_rcnn.launching import is_launched, joined, local_rank
 _PATIENCE = timedelta(days=7)
 
 
-class Team:
+class ProcessGroup:
     """A process on its own."""
 
     rank, size = 0, 1
@@ -29,7 +29,7 @@ class Team:
         return results
 
 
-class _LaunchedTeam(Team):
+class _TorchrunGroup(ProcessGroup):
     def __init__(self) -> None:
         from torch import distributed
 
@@ -58,9 +58,9 @@ class _LaunchedTeam(Team):
 
 
 @contextmanager
-def join_team() -> Iterator[Team]:
+def join_group() -> Iterator[ProcessGroup]:
     if not is_launched():
-        yield Team()
+        yield ProcessGroup()
         return
     with joined("gloo", _PATIENCE):
-        yield _LaunchedTeam()
+        yield _TorchrunGroup()

@@ -1,135 +1,220 @@
-"""What `connnet predict` is asked for, checked before a model is loaded, and carried out."""
+"""What `connnet predict` is asked for. It is checked before a model is loaded, and carried out."""
 
-from collections.abc import Callable, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tqdm import tqdm
 
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Predictor
 from conn_mask_rcnn.media.listing import is_clip_file, is_image_file
-from conn_mask_rcnn.predict.inputs import Inputs
-from conn_mask_rcnn.predict.ledger import INSTANCE_CUTOUTS, INSTANCES
-from conn_mask_rcnn.predict.photos import PhotoJob
-from conn_mask_rcnn.predict.pictures import CUTOUT_KINDS, Style
-from conn_mask_rcnn.predict.process_group import Team
-from conn_mask_rcnn.predict.single import PIPE, check_target, predict_one
+from conn_mask_rcnn.ownership import WrittenFiles
+from conn_mask_rcnn.predict.contents import Style
+from conn_mask_rcnn.predict.inputs import Input, Inputs
+from conn_mask_rcnn.predict.output_folder import OutputFolder
+from conn_mask_rcnn.predict.outputs import OUTPUTS, PHOTO_SUFFIXES, VIDEO_SUFFIXES, Kind
+from conn_mask_rcnn.predict.process_group import ProcessGroup
 from conn_mask_rcnn.predict.summary import Summary
+from conn_mask_rcnn.predict.writer import PIPE, Task, Writer
 
-_PHOTO_SUFFIXES = (".png", ".webp", ".jpg", ".jpeg")
-_CLIP_SUFFIXES = (".mp4", ".mov", ".webm", ".mkv")
-_SINGLE_KINDS = ("map", "mask", "cutout", "overlay")
-
-# A summary, and the kinds of result that it is about.
-Report = tuple[Summary, Sequence[str]]
+# So many inputs are checked against the folder at a time.
+_PLANNED_INPUTS = 4096
+# Each of several processes reports after so many, which is what a kill can lose of its work.
+_ROUND_SIZES = {"photos": 256, "videos": 1}
 
 
 @dataclass(frozen=True)
 class Request:
-    """`kinds` and `suffix` are empty where the user left them open."""
+    """The command's arguments. `saved` and `suffix` are empty where the user left them open.
+
+    `other_inputs` are files that are read beside the photos, and so must not be replaced.
+    """
 
     patterns: Sequence[str]
     output: Path
-    kinds: Sequence[str]
+    saved: Sequence[str]
     style: Style
     suffix: str = ""
     recursive: bool = False
     overwrite: bool = False
+    other_inputs: Sequence[Path] = ()
 
-    def run(self, load_predictor: Callable[[], Predictor], team: Team) -> list[Report]:
-        """The reports of this process. Only the first has one on photos."""
+    def run(self, load_predictor: Callable[[], Predictor], group: ProcessGroup) -> list[Summary]:
+        """Only the first process has summaries."""
         output = self.output
         is_file = (is_image_file(output) or is_clip_file(output)) and not output.is_dir()
         if is_file or output == PIPE:
-            return [] if team.rank else [self._to_file(load_predictor)]
-        if str(PIPE) in self.patterns:
-            raise UserError("standard input has no name: give --output a file, as in cut.png, or -")
-        return self._to_folder(load_predictor, team)
+            return [] if group.rank else [self._to_file(load_predictor)]
+        return self._to_folder(load_predictor, group)
 
-    def _to_file(self, load_predictor: Callable[[], Predictor]) -> Report:
-        source, is_clip = self._only_input()
-        suffix = self.output.suffix.lower() or self.suffix or ".png"
-        allowed = _CLIP_SUFFIXES if is_clip else _PHOTO_SUFFIXES
-        if PIPE in (source, self.output) and (is_clip or suffix in _CLIP_SUFFIXES):
+    def _to_file(self, load_predictor: Callable[[], Predictor]) -> Summary:
+        source, is_video = self._only_input()
+        suffix = self.output.suffix.lower().replace("jpeg", "jpg") or self.suffix or ".png"
+        allowed = VIDEO_SUFFIXES if is_video else PHOTO_SUFFIXES
+        if PIPE in (source, self.output) and (is_video or suffix in VIDEO_SUFFIXES):
             raise UserError("a video cannot be piped: give it and --output as files")
         if suffix not in allowed:
             raise UserError(f"{source} can be written to a file that ends in {', '.join(allowed)}")
-        if self.suffix and self.suffix != suffix.replace("jpeg", "jpg"):
+        if self.suffix not in ("", suffix):
             raise UserError(f"--format {self.suffix[1:]} does not fit {self.output}")
-        kinds = self._with_cutout(self.kinds or ["cutout"])
-        if len(kinds) > 1 or kinds[0] not in _SINGLE_KINDS:
+        names = self._names(["cutout"], has_videos=is_video)
+        if len(names) > 1 or not OUTPUTS[names[0]].is_one_file:
             raise UserError(
-                f"{self.output} holds one of {', '.join(_SINGLE_KINDS)}: "
-                f"for {' and '.join(kinds)}, give --output a folder"
+                f"{self.output} is one file: for {' and '.join(names)}, give --output a folder"
             )
-        if is_clip:
-            from conn_mask_rcnn.predict.videos import ClipJob
+        kind = Kind(names[0], suffix)
+        summary = Summary("videos" if is_video else "photos", [kind], total=1)
+        with self._single_file(source, suffix) as path:
+            task = Task(source, source, path.parent, {kind: [Path(path.name)]})
+            for batch in Writer(load_predictor(), self.style).run([task]):
+                for outcome in batch:
+                    summary.add(outcome)
+            if summary.failures:
+                raise UserError(*summary.failures)
+        return summary
 
-            self._check_clip_options(kinds)
-            job = ClipJob(load_predictor(), self.style, self.overwrite, is_named=True)
-            return job.run([(source, {kinds[0]: self.output})]), kinds
-        check_target(source, self.output, overwrite=self.overwrite)
-        return predict_one(
-            load_predictor(), source, self.output, kinds[0], self.style, suffix
-        ), kinds
+    @contextmanager
+    def _single_file(self, source: Path, suffix: str) -> Iterator[Path]:
+        """Yield a scratch path, which then goes to the output file or to standard output."""
+        if self.output == PIPE:
+            with TemporaryDirectory() as scratch:
+                yield (path := Path(scratch, f"result{suffix}"))
+                sys.stdout.buffer.write(path.read_bytes())
+                sys.stdout.buffer.flush()
+            return
+        for path in (source, *self.other_inputs):
+            if path.exists() and self.output.exists() and path.samefile(self.output):
+                raise UserError(f"{path} is an input, and would be replaced: change --output")
+        written = WrittenFiles()
+        if not self.overwrite:
+            written.check(self.output, can_overwrite=True)
+        with written.replacing(self.output, overwrite=self.overwrite) as path:
+            yield path
 
-    def _to_folder(self, load_predictor: Callable[[], Predictor], team: Team) -> list[Report]:
+    def _to_folder(
+        self, load_predictor: Callable[[], Predictor], group: ProcessGroup
+    ) -> list[Summary]:
+        if str(PIPE) in self.patterns:
+            raise UserError("standard input has no name: give --output a file, as in cut.png, or -")
         inputs = Inputs(self.patterns, self.output, recursive=self.recursive)
-        kinds = self._with_cutout(self.kinds or ["map", "mask"])
-        if self.suffix and not (
-            inputs.clips if self.suffix in _CLIP_SUFFIXES else inputs.has_photos
-        ):
+        names = self._names(["map", "mask"], has_videos=bool(inputs.videos))
+        fitting = inputs.videos if self.suffix in VIDEO_SUFFIXES else inputs.has_photos
+        if self.suffix and not fitting:
             raise UserError(f"--format {self.suffix[1:]} fits none of the inputs")
-        if inputs.clips:
-            from conn_mask_rcnn.predict.videos import ClipJob, orders_in_folder
+        writer = Writer(load_predictor(), self.style)
+        video_kinds = [Kind(name, self._video_suffix(name)) for name in names]
+        if not writer.predictor.model.kind.finds_instances:
+            if lacking := [name for name in names if OUTPUTS[name].is_per_instance]:
+                raise UserError(
+                    f"{lacking[0]} needs a model that finds them: add --model instances"
+                )
+        elif not self.saved:
+            names.insert(0, "instances")
+        if group.rank:
+            while (tasks := group.deal()) is not None:
+                group.collect(writer.run(tasks))
+            return []
+        kinds = (
+            [Kind(name, self._photo_suffix(name)) for name in names] if inputs.has_photos else []
+        )
+        photos, videos = Summary("photos", kinds), Summary("videos", video_kinds)
+        with OutputFolder.open(self.output, writer, kinds, overwrite=self.overwrite) as folder:
+            self._fill(folder, inputs.photos(), photos, writer, group)
+            self._fill(folder, inputs.videos, videos, writer, group)
+            if mixed := folder.mixed(kinds):
+                photos.notes.append(
+                    f"in {', '.join(mixed)}, other photos have the results of another model or "
+                    "threshold. `connnet evaluate` does not score such a mixture"
+                )
+        group.deal(None)
+        photos.notes += inputs.notes()
+        return [summary for summary in (photos, videos) if summary.total]
 
-            self._check_clip_options(kinds)
-        predictor = load_predictor()
-        reports: list[Report] = []
-        finds_instances = predictor.model.kind.finds_instances
-        if INSTANCE_CUTOUTS in kinds and not finds_instances:
-            raise UserError(
-                f"{INSTANCE_CUTOUTS} needs a model that finds them: add --model instances"
-            )
-        if inputs.has_photos:
-            photo_kinds = kinds + [INSTANCES] * (finds_instances and not self.kinds)
-            suffix = self.suffix if self.suffix in _PHOTO_SUFFIXES else ".png"
-            job = PhotoJob(predictor, self.output, photo_kinds, self.style, suffix)
-            if team.rank:
-                job.follow(team)
-            else:
-                summary = job.lead(inputs.photos(), team, overwrite=self.overwrite)
-                summary.notes[:0] = inputs.notes()
-                reports.append((summary, photo_kinds))
-        if inputs.clips:
-            suffix = self.suffix if self.suffix in _CLIP_SUFFIXES else ""
-            orders = orders_in_folder(inputs.clips, self.output, kinds, self.style, suffix)
-            if own := orders[team.rank :: team.size]:
-                reports.append((ClipJob(predictor, self.style, self.overwrite).run(own), kinds))
-        return reports
+    def _fill(
+        self,
+        folder: OutputFolder,
+        inputs: Iterable[Input],
+        summary: Summary,
+        writer: Writer,
+        group: ProcessGroup,
+    ) -> None:
+        """Make the results that these photos or videos lack, and count them in `summary`."""
+        step = _ROUND_SIZES[summary.unit] * group.size
+        with tqdm(unit=f" {summary.unit}", disable=None, delay=1) as progress:
+            for chunk in _chunks(inputs):
+                self._protect([*chunk.values(), *self.other_inputs], summary.kinds)
+                tasks = folder.plan(chunk, summary.kinds)
+                summary.total += len(chunk)
+                summary.skipped += len(chunk) - len(tasks)
+                progress.total = summary.total - summary.skipped
+                for start in range(0, len(tasks), step):
+                    own = group.deal(tasks[start : start + step]) or []
+                    for batch in group.collect(writer.run(own)):
+                        folder.place(batch)
+                        for outcome in batch:
+                            summary.add(outcome)
+                        progress.update(len(batch))
+
+    def _protect(self, inputs: Iterable[Path], kinds: Sequence[Kind]) -> None:
+        """Even an earlier result is not replaced while it is an input."""
+        names = (name for kind in kinds for name in kind.output.folders)
+        folders = tuple(os.path.realpath(self.output / name) + os.sep for name in names)
+        for path in inputs:
+            if os.path.realpath(path).startswith(folders):
+                raise UserError(
+                    f"{path} is an input, and lies where the results would go: change --output"
+                )
 
     def _only_input(self) -> tuple[Path, bool]:
-        """It, and whether it is a video."""
+        """The one input, and whether it is a video."""
         if list(self.patterns) == [str(PIPE)]:
             return PIPE, False
         if len(self.patterns) == 1:
             inputs = Inputs(self.patterns, self.output, recursive=self.recursive)
-            if len(found := [*islice(inputs.photos(), 2), *inputs.clips]) == 1:
-                return found[0].path, bool(inputs.clips)
+            if len(found := [*islice(inputs.photos(), 2), *inputs.videos]) == 1:
+                return found[0].path, bool(inputs.videos)
         raise UserError(
             f"{self.output} holds one result: for several inputs, give --output a folder"
         )
 
-    def _with_cutout(self, kinds: Sequence[str]) -> list[str]:
-        """A background or a crop asks for a cut-out."""
-        is_styled = self.style.background is not None or self.style.margin is not None
-        lacks_one = is_styled and not set(kinds) & set(CUTOUT_KINDS)
-        return list(dict.fromkeys([*kinds, *["cutout"] * lacks_one]))
-
-    def _check_clip_options(self, kinds: Sequence[str]) -> None:
-        if self.style.margin is not None:
+    def _names(self, defaults: list[str], *, has_videos: bool) -> list[str]:
+        """The outputs to write, in the table's order. A background or a crop asks for a cut-out."""
+        names = set(self.saved or defaults)
+        has_style = self.style.background is not None or self.style.margin is not None
+        if has_style and not any(OUTPUTS[name].is_styled for name in names):
+            names.add("cutout")
+        if has_videos and self.style.margin is not None:
             raise UserError("the frames of a video have one size, so --crop is only for photos")
-        if others := [kind for kind in kinds if kind not in _SINGLE_KINDS]:
+        if has_videos and (others := sorted(n for n in names if not OUTPUTS[n].in_video)):
             raise UserError(
                 f"--save {others[0]} is only for photos. `Predictor.video` gives a video's"
             )
+        return [name for name in OUTPUTS if name in names]
+
+    def _photo_suffix(self, name: str) -> str:
+        allowed = OUTPUTS[name].suffixes
+        return self.suffix if self.suffix in allowed else allowed[0]
+
+    def _video_suffix(self, name: str) -> str:
+        if self.suffix in VIDEO_SUFFIXES:
+            return self.suffix
+        is_transparent = OUTPUTS[name].is_styled and self.style.background is None
+        return ".webm" if is_transparent else ".mp4"
+
+
+def _chunks(inputs: Iterable[Input]) -> Iterator[dict[Path, Path]]:
+    """Paths by their names. Neighbours that share a stem are named together."""
+    chunk: dict[Path, Path] = {}
+    for _, namesakes in groupby(inputs, lambda each: each.name.stem):
+        chunk |= {each.name: each.path for each in namesakes}
+        if len(chunk) >= _PLANNED_INPUTS:
+            yield chunk
+            chunk = {}
+    if chunk:
+        yield chunk

@@ -13,8 +13,9 @@ from PIL import Image
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.datasets.loading import load_dataset
-from conn_mask_rcnn.predict import photos
+from conn_mask_rcnn.predict import contents, request
 from conn_mask_rcnn.predict.inputs import Inputs
+from conn_mask_rcnn.predict.outputs import OUTPUTS, Output
 from tests.cli.files import add_photos, files_in, listed, pixels
 from tests.samples import save
 
@@ -126,7 +127,7 @@ def test_a_run_in_many_chunks_writes_what_one_does_and_not_from_its_own_results(
 ):
     add_photos("in/a.jpg", "in/a.png", "in/b.png", "in/z/c.png")
     assert predict("in", "-r") == 0
-    monkeypatch.setattr(photos, "_PLANNED_PHOTOS", 1)
+    monkeypatch.setattr(request, "_PLANNED_INPUTS", 1)
     assert predict("in", "-r", output="in/out") == 0
     assert files_in("in/out") == files_in("out")
     assert listed("in/out/images.json") == listed("out/images.json")
@@ -169,6 +170,41 @@ def test_a_result_that_was_edited_with_its_exif_kept_is_the_users(predict):
         result.rotate(180).save("cut.png", exif=result.getexif())
     edited = Path("cut.png").read_bytes()
     assert predict("given.png", output="cut.png") == 1 and Path("cut.png").read_bytes() == edited
+
+
+def test_an_unedited_copy_of_a_result_is_replaced(predict, photo):
+    assert predict(photo, output="cut.png") == 0
+    Path("elsewhere").mkdir()
+    shutil.copyfile("cut.png", "elsewhere/copy.png")
+    assert predict(photo, "--save", "mask", output="elsewhere/copy.png") == 0
+    assert pixels("elsewhere/copy.png").ndim == 2
+    assert list(Path("elsewhere").iterdir()) == [Path("elsewhere/copy.png")]
+
+
+@pytest.mark.parametrize(("output", "wall"), [("w.png", "w.png"), ("out", "out/cutout/photo.png")])
+def test_not_even_overwrite_replaces_the_background(predict, photo, output, wall, capsys):
+    assert predict(photo, "--save", "cutout", output=output) == 0
+    before = Path(wall).read_bytes()
+    assert predict(photo, "--background", wall, "--overwrite", output=output) == 1
+    assert f"{wall} is an input" in capsys.readouterr().err and Path(wall).read_bytes() == before
+
+
+def test_a_new_kind_of_output_is_one_entry_and_its_functions(predict, photo, monkeypatch, capsys):
+    def areas(found, context):
+        yield str(found.mask.sum())
+        yield ""
+
+    def names(rows, model):
+        return (source.name for source, _ in rows)
+
+    files = "area/{stem}.txt", "area/{stem}.empty"
+    monkeypatch.setitem(OUTPUTS, "area", Output("", "areas", files, (("area/all.txt", "names"),)))
+    monkeypatch.setattr(contents, "areas", areas, raising=False)
+    monkeypatch.setattr(contents, "names", names, raising=False)
+    assert predict(photo, "--save", "area", "mask") == predict(photo, "--save", "area") == 0
+    assert "1 already done" in capsys.readouterr().out
+    assert int(Path("out/area/photo.txt").read_text()) == (pixels("out/mask/photo.png") > 0).sum()
+    assert Path("out/area/all.txt").read_text() == "photo.png"
 
 
 def test_a_pipe_can_be_named_by_its_path(predict):

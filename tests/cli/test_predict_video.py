@@ -83,12 +83,21 @@ def test_a_rerun_skips_it_and_nothing_of_another_video_or_the_users_is_replaced(
         save_clip(Path(day, "a.mp4"), frames[:count])
     assert predict("day1/a.mp4") == predict("day1/*.mp4") == 0
     assert "1 already done" in capsys.readouterr().out
-    assert predict("day2/a.mp4") == 1 and "another video" in capsys.readouterr().err
+    assert predict("day2/a.mp4") == 1 and "a.mp4 before it changed" in capsys.readouterr().err
     assert len(decoded("out/mask/a.mp4")) == 3
     shutil.copy("day1/a.mp4", "out/mask/a.mp4")
-    assert predict("day2/a.mp4", "--overwrite") == 1
+    assert predict("day1/a.mp4", "--mask-threshold", 0.6) == 1
     assert predict("day2/a.mp4", "--overwrite", output="day2/a.mp4") == 1
     assert Path("out/mask/a.mp4").read_bytes() == Path("day1/a.mp4").read_bytes()
+
+
+def test_a_photo_and_a_video_of_one_stem_keep_it_and_a_users_video_stays(predict, frames):
+    add_photos("a.jpg")
+    save_clip(Path("a.mov"), frames[:2])
+    save_clip(Path("out/map/a.mp4"), frames[:3])
+    assert predict("a.jpg", "a.mov", "--save", "mask") == 0
+    assert files_in("out/mask") == ["a.mp4", "a.png"]
+    assert predict("a.mov", "--overwrite") == 1 and len(decoded("out/map/a.mp4")) == 3
 
 
 def test_a_damaged_clip_is_named_and_leaves_no_file_and_the_rest_are_finished(

@@ -1,0 +1,116 @@
+"""The table of what `--save` can write. A new kind is an entry here and its function in `contents`.
+
+`--help` reads the table, so it names the functions and imports no heavy library.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+PHOTO_SUFFIXES = (".png", ".webp", ".jpg")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".webm", ".mkv")
+_MAX_INSTANCES = 254
+
+
+@dataclass(frozen=True)
+class Output:
+    """One kind of result.
+
+    Attributes:
+        about: what `--help` says that it is.
+        make: the function that yields a picture, text or bytes for each of `files`. For an output
+            without files, it yields one text, which the folder's record keeps for `gather`.
+        files: a photo's files in the output folder. One with `{n}` stands for each instance's.
+        gather: files for the whole folder, each with the function that yields its text.
+        suffixes: those that `--format` may choose for a photo. The first is the default.
+        in_video: a video can have it too.
+        thresholds: those that decide it. Results that differ in them are not scored together.
+        shows_photo: it has the photo's own pixels, and so its colour profile.
+        is_styled: the options of `Style`, such as `--background`, apply to it.
+    """
+
+    about: str
+    make: str
+    files: tuple[str, ...] = ()
+    gather: tuple[tuple[str, str], ...] = ()
+    suffixes: tuple[str, ...] = (".png",)
+    in_video: bool = False
+    thresholds: tuple[str, ...] = ("mask", "score")
+    shows_photo: bool = False
+    is_styled: bool = False
+
+    @property
+    def is_per_instance(self) -> bool:
+        return any("{n}" in file for file in self.files)
+
+    @property
+    def is_one_file(self) -> bool:
+        return len(self.files) == 1 and not self.is_per_instance
+
+    @property
+    def folders(self) -> set[str]:
+        return {file.partition("/")[0] for file in self.files}
+
+
+# They are made in this order, and the last may draw on the photo itself to save memory.
+OUTPUTS = {
+    "instances": Output(
+        "COCO results", "coco_results", gather=(("instances.json", "coco_result_list"),)
+    ),
+    "map": Output(
+        "the saliency", "saliency_map", ("map/{stem}{suffix}",), in_video=True, thresholds=()
+    ),
+    "mask": Output(
+        "black or white", "mask", ("mask/{stem}{suffix}",), in_video=True, thresholds=("mask",)
+    ),
+    "instance-cutouts": Output(
+        "a cut-out of each instance",
+        "instance_cutouts",
+        ("instance-cutouts/{stem}-{n}{suffix}",),
+        suffixes=PHOTO_SUFFIXES,
+        shows_photo=True,
+        is_styled=True,
+    ),
+    "cutout": Output(
+        "the subject with soft edges",
+        "cutout",
+        ("cutout/{stem}{suffix}",),
+        suffixes=PHOTO_SUFFIXES,
+        in_video=True,
+        shows_photo=True,
+        is_styled=True,
+    ),
+    "overlay": Output(
+        "the masks on the photo",
+        "overlay",
+        ("overlay/{stem}{suffix}",),
+        suffixes=PHOTO_SUFFIXES,
+        in_video=True,
+        shows_photo=True,
+    ),
+}
+
+
+class Kind(NamedTuple):
+    """An output in one format."""
+
+    name: str
+    suffix: str
+
+    @property
+    def output(self) -> Output:
+        return OUTPUTS[self.name]
+
+    @property
+    def key(self) -> str:
+        """Its name in the folder's record, such as "cutout" or "cutout.webp"."""
+        return self.name + self.suffix.removesuffix(self.output.suffixes[0])
+
+    def files(self, stem: str) -> list[Path]:
+        """All that a photo of this stem can have, inside the output folder."""
+        count = _MAX_INSTANCES if self.output.is_per_instance else 1
+        return [
+            Path(file.format(stem=stem, suffix=self.suffix, n=n))
+            for n in range(1, count + 1)
+            for file in self.output.files
+        ]

@@ -1,0 +1,193 @@
+"""From a photo or a video to its files, which lie in a scratch folder until they are recorded."""
+
+import errno
+import os
+import sys
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from fractions import Fraction
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from conn_mask_rcnn.config.kinds import max_instances
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.files import write_atomically
+from conn_mask_rcnn.inference import Prediction, Predictor
+from conn_mask_rcnn.inference.batching import is_giant
+from conn_mask_rcnn.media.encoding import write_picture
+from conn_mask_rcnn.media.images import ImageSource
+from conn_mask_rcnn.memory import return_freed_memory
+from conn_mask_rcnn.ownership import digest_of, fingerprint
+from conn_mask_rcnn.parallel import worker_pool
+from conn_mask_rcnn.predict import contents
+from conn_mask_rcnn.predict.ledger import Result
+from conn_mask_rcnn.predict.outputs import VIDEO_SUFFIXES, Kind
+
+PIPE = Path("-")
+
+# Those that cost one photo. A full disk or a read-only folder would fail every other too.
+NAME_ERRORS = errno.ENAMETOOLONG, errno.EINVAL, errno.EISDIR, errno.EEXIST
+
+
+class Task(NamedTuple):
+    """A photo or a video, and the files that it still needs, by their paths inside `scratch`."""
+
+    path: Path
+    name: Path
+    scratch: Path
+    files: dict[Kind, list[Path]]
+
+
+@dataclass
+class Outcome:
+    """What the folder's record and the summary need to know of a task."""
+
+    task: Task
+    failure: str = ""
+    digest: str = ""  # of the photo or video
+    size: tuple[int, ...] = (0, 0)  # a photo's height and width
+    contents: dict[Kind, str] = field(default_factory=dict)  # as `Result` has them
+    written: dict[Path, str] = field(default_factory=dict)  # each file, with its fingerprint
+    is_empty: bool = True
+    remarks: list[str] = field(default_factory=list)  # each leads a note that names the file
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Writer:
+    predictor: Predictor
+    style: contents.Style
+
+    def describe(self, kind: Kind) -> Result:
+        """The model that makes this kind of result, and all else that decides its content."""
+        predictor, model = self.predictor, self.predictor.model.label
+        if "mask" in kind.output.thresholds:
+            model += f", mask threshold {predictor.mask_threshold}"
+        if "score" in kind.output.thresholds and predictor.model.kind.finds_instances:
+            model += f", score threshold {predictor.score_threshold}"
+        # In a large photo, the thresholds decide which outlines the matte refines.
+        settings = predictor.mask_threshold, predictor.score_threshold, predictor.refine_edges
+        look = self.style if kind.output.is_styled else None
+        recipe = f"{model} {settings} {predictor.eager} {look} {version('conn_mask_rcnn')}"
+        return Result(model, recipe)
+
+    def run(self, tasks: list[Task]) -> Iterator[list[Outcome]]:
+        """The tasks are all photos or all videos. A bad one does not stop the others."""
+        if any(kind.suffix in VIDEO_SUFFIXES for task in tasks for kind in task.files):
+            yield from ([self._attempt(task)] for task in tasks)
+            return
+        waiting = iter(tasks)
+        writing: list[Future[Outcome]] = []
+        with worker_pool(self.predictor.threads) as pool:
+            # One batch is written while the model works on the next.
+            for batch in self.predictor.working_batches(_opened(task.path) for task in tasks):
+                yield [future.result() for future in writing]
+                writing = [pool.submit(self._attempt, next(waiting), found) for found in batch]
+                if _is_giant(batch[0]):
+                    batch.clear()  # it must be gone before the next is decoded
+                    yield [writing.pop().result()]
+                    return_freed_memory()
+            yield [future.result() for future in writing]
+
+    def _attempt(self, task: Task, found: Prediction | UserError | None = None) -> Outcome:
+        """`found` is the predictor's answer for a photo, and None for a video."""
+        if isinstance(found, UserError):
+            return Outcome(task, str(found))
+        outcome = Outcome(task, digest=digest_of(task.path) if task.path.is_file() else "")
+        try:
+            if found is None:
+                self._write_video(task, outcome)
+            else:
+                self._write_photo(task, found, outcome)
+        except UserError as error:
+            cause = str(error).replace(f"{task.scratch}{os.sep}", "")
+            return Outcome(task, cause if found is None else f"{task.path}: {cause}")
+        except OSError as error:
+            if error.errno not in NAME_ERRORS:
+                raise
+            return Outcome(task, f"{task.path}: cannot write its result: {error.strerror}")
+        for kind, files in task.files.items():
+            digests = [outcome.written[file] for file in files if file in outcome.written]
+            outcome.contents.setdefault(kind, " ".join(digests))
+        return outcome
+
+    def _make(self, kind: Kind, found: Prediction, *, in_place: bool = False) -> Generator[Any]:
+        style = self.style.for_format(kind.suffix)
+        make = getattr(contents, kind.output.make)
+        return make(found, contents.Context(self.predictor.model, style, in_place))
+
+    def _write_photo(self, task: Task, found: Prediction, outcome: Outcome) -> None:
+        photo = found.subject.photo
+        for kind, files in task.files.items():
+            made = self._make(kind, found, in_place=kind == list(task.files)[-1])
+            if not files:
+                outcome.contents[kind] = next(made)
+            for file in files:
+                if (content := next(made, None)) is None:
+                    break
+                if isinstance(content, np.ndarray):
+                    profile = photo.profile if kind.output.shows_photo else None
+                    write_picture(task.scratch / file, content, profile, dpi=photo.dpi)
+                else:
+                    write_atomically(task.scratch / file, content, durable=False)
+                del content  # before the next is made
+                outcome.written[file] = fingerprint(task.scratch / file)
+            made.close()
+            if _is_giant(found):
+                return_freed_memory()  # that of the encoder
+        outcome.size, outcome.is_empty = photo.pixels.shape[:2], _is_empty(found)
+        if photo.has_more_frames:
+            outcome.remarks.append("only the first page or frame was read of")
+        if len(found.subject.labels or ()) >= (limit := max_instances(self.predictor.model.cfg)):
+            outcome.remarks.append(f"more objects than the model's limit of {limit} may be in")
+
+    def _write_video(self, task: Task, outcome: Outcome) -> None:
+        from conn_mask_rcnn.media.video import read_frames
+        from conn_mask_rcnn.media.video_writer import write_clip
+
+        # The model reads some frames ahead. Only their timing waits for its answer.
+        timings: deque[tuple[Fraction, Fraction]] = deque()
+
+        def pictures() -> Iterator[ImageSource]:
+            for frame in read_frames(task.path):
+                timings.append((frame.time, frame.duration))
+                yield frame.picture
+
+        with ExitStack() as stack:
+            clips = {
+                kind: stack.enter_context(
+                    write_clip(task.scratch / file, task.path, self.predictor.threads)
+                )
+                for kind, [file] in task.files.items()
+            }
+            answers = self.predictor.video(pictures())
+            for found in tqdm(answers, task.path.name, unit="frame", disable=None):
+                outcome.is_empty &= _is_empty(found)
+                timing = timings.popleft()
+                for kind, clip in clips.items():
+                    clip.add(next(self._make(kind, found)), *timing)
+        for kind, [file] in task.files.items():
+            outcome.written[file] = fingerprint(task.scratch / file)
+            outcome.notes += [note for note in clips[kind].notes if note not in outcome.notes]
+
+
+def _opened(photo: Path) -> ImageSource:
+    """A photo's header is read before the rest, which a pipe such as `<(curl ...)` cannot do."""
+    if photo == PIPE:
+        return sys.stdin.buffer
+    return photo.read_bytes() if photo.is_fifo() else photo
+
+
+def _is_giant(found: Prediction | UserError) -> bool:
+    return isinstance(found, Prediction) and is_giant(found.subject.photo.pixels.size // 3)
+
+
+def _is_empty(found: Prediction) -> bool:
+    return not (found.mask.any() if found.masks is None else len(found.masks))
