@@ -15,6 +15,10 @@ _INSTALL_HINTS = {
     "transformers": _EXTRA.format("SAM", "sam"),
     "skimage": _EXTRA.format("scikit-image", "demo"),
 }
+_NO_TORCHSCRIPT = (
+    "Detectron2 calls torch.jit.script, which PyTorch 2.16 removed. docs/install.md has the two "
+    'commands that mend it, under "With upstream Detectron2"'
+)
 
 
 class UserError(ValueError):
@@ -26,12 +30,16 @@ class UserError(ValueError):
 
 @contextmanager
 def needing_extras() -> Iterator[None]:
-    """An optional package that the block misses becomes a UserError that says how to get it."""
+    """An optional package that is missing or unusable becomes a UserError that says what to do."""
     try:
         yield
     except ModuleNotFoundError as error:
         if hint := _INSTALL_HINTS.get(str(error.name).partition(".")[0]):
             raise UserError(hint) from error
+        raise
+    except AttributeError as error:
+        if error.name == "script" and getattr(error.obj, "__name__", "") == "torch.jit":
+            raise UserError(_NO_TORCHSCRIPT) from error
         raise
 
 
