@@ -5,11 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from conn_mask_rcnn.media.listing import IMAGE_SUFFIXES, list_images
-
-Value = TypeVar("Value")
 
 _MASK_SUFFIX = re.compile(
     r"[-_. ](mask|gt|label|seg|segmentation|anno|annotation|alpha|matte|inst|instance|sal|pred)s?$",
@@ -17,7 +14,7 @@ _MASK_SUFFIX = re.compile(
 )
 
 
-class NameIndex(Generic[Value]):
+class NameIndex[Value]:
     """Looks up values by file name, preferring the closest spelling.
 
     In turn it tries the name as it is, without its extension, in any case, and without a suffix

@@ -33,7 +33,7 @@ _SRGB_CURVE = np.where(_SIGNALS <= 0.04045, _SIGNALS / 12.92, ((_SIGNALS + 0.055
 # In cd/m², by ITU-R BT.2408: paper white in HDR, and the display that HLG is graded on.
 _HDR_WHITE, _HLG_PEAK = 203, 1000
 # Light above this share of paper white is compressed, to make room for the highlights.
-_KNEE = 0.6
+_KNEE = 0.3
 _SEARCHED_BYTES = 1 << 16
 
 
@@ -50,9 +50,9 @@ def stated_profile(image: Image.Image) -> bytes | None:
         return profile_for_codes(*codes)
     if image.format != "PNG" or "srgb" in image.info:
         return None
-    points, gamma = image.info.get("chromaticity", _SRGB), image.info.get("gamma")
+    points, gamma = image.info.get("chromaticity", _SRGB), image.info.get("gamma") or 1 / 2.2
     # Writers put 1 / 2.2 for sRGB's curve.
-    is_usual_curve = not gamma or abs(gamma - 1 / 2.2) < 0.01
+    is_usual_curve = abs(gamma - 1 / 2.2) < 0.01
     if len(points) != len(_SRGB) or min(points[1::2]) <= 0:
         points = _SRGB
     if is_usual_curve and np.allclose(points, _SRGB, atol=0.001):

@@ -1,6 +1,6 @@
 """Reading the frames of a video file, with PyAV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -9,21 +9,27 @@ from typing import NamedTuple
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import Colorspace
 from PIL import Image
 
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.media.decoding import check_size
+from conn_mask_rcnn.media.video_clock import (
+    frame_rate,
+    in_order,
+    picture_stream,
+    seconds,
+    start_of,
+    timed_packets,
+)
+from conn_mask_rcnn.media.video_ends import check_boxes, check_index, check_length
+from conn_mask_rcnn.media.video_filters import shown_frames
 
-_UNSPECIFIED_COLORSPACE = 2
-_HD_HEIGHT = 720
-# A whole clip's last packet may end this long, and two frames, before its stated length.
-_SLACK_SECONDS = 0.2
+# FFmpeg's own decoders for these codecs drop the alpha.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
 class Frame(NamedTuple):
-    pixels: np.ndarray  # uint8 (H, W, 3) RGB, upright and with square pixels
-    time: Fraction  # in seconds
+    pixels: np.ndarray  # uint8 (H, W, 3) RGB or (H, W, 4) RGBA, upright and with square pixels
+    time: Fraction  # in seconds from the clip's start
     duration: Fraction
 
     @property
@@ -34,61 +40,25 @@ class Frame(NamedTuple):
 
 @contextmanager
 def open_clip(path: Path) -> Iterator[InputContainer]:
-    # As an open file, so that neither its name nor a playlist in it can point FFmpeg elsewhere.
-    with (
-        naming_errors(path),
-        path.open("rb") as file,
-        av.open(file, "r", container_options={"protocol_whitelist": "none"}) as clip,
-    ):
-        if not clip.streams.video:
-            raise UserError(f"{path}: it holds no video")
-        yield clip
-
-
-def frame_rate(clip: InputContainer) -> Fraction:
-    stream = clip.streams.video[0]
-    rate = stream.guessed_rate or stream.average_rate or Fraction(25)
-    return Fraction(rate.numerator, rate.denominator)
+    with naming_errors(path), path.open("rb") as file:
+        check_boxes(path)
+        # As an open file, so that neither its name nor a playlist in it can point FFmpeg elsewhere.
+        with av.open(file, "r", container_options={"protocol_whitelist": "none"}) as clip:
+            check_index(clip, path)
+            yield clip
 
 
 def read_frames(path: Path) -> Iterator[Frame]:
-    """As a player shows them."""
+    """As a player on an ordinary display shows them."""
     with open_clip(path) as clip:
-        stream, period = clip.streams.video[0], 1 / frame_rate(clip)
-        aspect = float(stream.sample_aspect_ratio or 1)
-        size: tuple[int, int] | None = None
-        end = Fraction(0)
-        for frame in _decode_whole(clip, path):
-            size = size or (_shown_width(frame.width, aspect), frame.height)
-            check_size(path, *size)
-            is_hd = frame.colorspace == _UNSPECIFIED_COLORSPACE and frame.height >= _HD_HEIGHT
-            rgb = frame.reformat(*size, "rgb24", Colorspace.ITU709 if is_hd else None, threads=1)
-            pixels = np.ascontiguousarray(np.rot90(rgb.to_ndarray(), round(frame.rotation / 90)))
-            time = end if frame.pts is None else frame.pts * stream.time_base
-            duration = frame.duration * stream.time_base if frame.duration else period
-            end = time + duration
-            yield Frame(pixels, time, duration)
-        if size is None:
+        period, is_empty = 1 / frame_rate(clip), True
+        frames = shown_frames(_decode_whole(clip, path), picture_stream(clip))
+        for frame, time in in_order(_stated_times(frames, clip), period):
+            duration = seconds(frame.duration, frame) if frame.duration else period
+            is_empty = False
+            yield Frame(np.ascontiguousarray(frame.to_ndarray()), time, duration)
+        if is_empty:
             raise UserError(f"{path}: it holds no frame that can be read")
-
-
-def _decode_whole(clip: InputContainer, path: Path) -> Iterator[av.VideoFrame]:
-    """The first video's frames. FFmpeg takes a Matroska or AVI file that breaks off as finished."""
-    video, reached = clip.streams.video[0], 0.0
-    for packet in clip.demux():
-        if (time := packet.dts if packet.pts is None else packet.pts) is not None:
-            reached = max(reached, float((time + (packet.duration or 0)) * packet.time_base))
-        if packet.stream_index == video.index:
-            yield from video.decode(packet)
-    stated = (clip.duration or 0) / av.time_base
-    is_short = stated - reached > _SLACK_SECONDS + 2 / frame_rate(clip)
-    if is_short and clip.format.name.startswith(("matroska", "avi")):
-        raise UserError(f"{path}: it is cut short, at {reached:.1f} of {stated:.1f} seconds")
-
-
-def _shown_width(width: int, aspect: float) -> int:
-    """An even one where it changes, which H.264 needs to play everywhere."""
-    return width if aspect == 1 else 2 * round(width * aspect / 2)
 
 
 @contextmanager
@@ -97,3 +67,44 @@ def naming_errors(path: Path) -> Iterator[None]:
         yield
     except (av.FFmpegError, OSError) as error:
         raise UserError(f"{path}: {error.strerror}") from error
+
+
+def _stated_times(
+    frames: Iterable[av.VideoFrame], clip: InputContainer
+) -> Iterator[tuple[av.VideoFrame, Fraction]]:
+    period, following, delay = 1 / frame_rate(clip), Fraction(0), None
+    for frame in frames:
+        time = following if frame.pts is None else seconds(frame.pts, frame)
+        if delay is None:
+            # AVI stores no times. Those that FFmpeg makes up are late by the decoder's delay.
+            delay = time if clip.format.name == "avi" else Fraction(0)
+        following = time + period
+        yield frame, time - delay
+
+
+def _decode_whole(clip: InputContainer, path: Path) -> Iterator[av.VideoFrame]:
+    video, reached = picture_stream(clip), Fraction(0)
+    decoder, has_begun = _decoder_of(video), False
+    for packet in timed_packets(clip):
+        if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
+            reached = max(reached, seconds(ticks + (packet.duration or 0), packet))
+        if packet.stream_index != video.index:
+            continue
+        has_begun = has_begun or packet.is_keyframe
+        try:
+            yield from decoder.decode(packet)
+        except av.InvalidDataError:
+            if has_begun:  # a recording may start between two key frames
+                raise
+    check_length(clip, path, float(reached + max(start_of(clip), Fraction(0))))
+
+
+def _decoder_of(video: av.VideoStream) -> av.VideoCodecContext:
+    tags = {key.lower(): value for key, value in video.metadata.items()}
+    name = _ALPHA_DECODERS.get(video.cctx.codec.canonical_name)
+    if name is None or tags.get("alpha_mode") != "1":
+        return video.cctx
+    decoder = av.CodecContext.create(name, "r")
+    assert isinstance(decoder, av.VideoCodecContext)
+    decoder.color_primaries, decoder.color_trc = video.cctx.color_primaries, video.cctx.color_trc
+    return decoder

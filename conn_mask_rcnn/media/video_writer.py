@@ -1,5 +1,6 @@
 """Writing pictures as a video, in step with the sound of the clip that they were made from."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
@@ -13,10 +14,13 @@ from av.container import InputContainer, OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 
 from conn_mask_rcnn.files import atomic_path
-from conn_mask_rcnn.media.video import frame_rate, naming_errors, open_clip
+from conn_mask_rcnn.media.video import naming_errors, open_clip
+from conn_mask_rcnn.media.video_clock import frame_rate, picture_stream, seconds
+from conn_mask_rcnn.media.video_filters import shown_colours
+from conn_mask_rcnn.media.video_tracks import Tracks
 
 _BT709 = 1
-_SOUND_RATE = 48_000
+_TICKS_PER_SECOND = 1000  # at least
 
 
 class _Codec(NamedTuple):
@@ -30,6 +34,7 @@ class _Format(NamedTuple):
     opaque: _Codec
     transparent: _Codec | None
     sound: tuple[str, ...]  # the codecs that are copied. Any other becomes the first
+    subtitles: tuple[str, ...]
 
 
 _H264 = _Codec("libx264", "yuv420p", {"crf": "17", "preset": "veryfast"})
@@ -37,27 +42,29 @@ _VP9 = {"crf": "20", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt"
 # A fixed quantiser of 6, which FFmpeg counts in units of 118.
 _PRORES = {"profile": "4444", "flags": "+qscale", "global_quality": str(6 * 118)}
 _FORMATS = {
-    ".mp4": _Format("mp4", _H264, None, ("aac", "mp3")),
+    ".mp4": _Format("mp4", _H264, None, ("aac", "mp3"), ("mov_text",)),
     ".mov": _Format(
         "mov",
         _H264,
         _Codec("prores_ks", "yuva444p10le", _PRORES),
         ("aac", "alac", "pcm_s16le", "pcm_s24le"),
+        ("mov_text",),
     ),
     ".webm": _Format(
         "webm",
         _Codec("libvpx-vp9", "yuv420p", _VP9),
         _Codec("libvpx-vp9", "yuva420p", _VP9),
         ("opus", "vorbis"),
+        ("webvtt",),
     ),
     ".mkv": _Format(
         "matroska",
         _Codec("ffv1", "bgr0", {}),
         _Codec("ffv1", "bgra", {}),
         ("aac", "opus", "mp3", "flac"),
+        ("subrip", "ass", "webvtt", "dvd_subtitle"),
     ),
 }
-_SOUND_ENCODERS = {"opus": "libopus"}
 
 
 @contextmanager
@@ -76,91 +83,79 @@ def write_clip(path: Path, source: Path, threads: int) -> Iterator["ClipWriter"]
 
 
 class ClipWriter:
+    """Takes a result's pictures. Its `notes` name the source's tracks that it does not hold."""
+
     def __init__(
         self, output: OutputContainer, source: InputContainer, kind: _Format, threads: int
     ) -> None:
         self._output, self._source, self._kind, self._threads = output, source, kind, threads
         self._video: Any = None
-        self._sounds: dict[int, Any] = {}
-        self._packets: Iterator[Any] = (
-            source.demux(source.streams.audio) if source.streams.audio else iter(())
-        )
+        self._tracks: Tracks
         self._durations: dict[int, int] = {}
         self.notes: list[str] = []
 
     def add(self, picture: np.ndarray, time: Fraction, duration: Fraction) -> None:
         """uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4), to be shown from `time` in seconds."""
-        if picture.ndim == 2:
-            picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
         if self._video is None:
-            self._add_streams(*picture.shape)
-        frame = av.VideoFrame.from_ndarray(picture, "rgba" if picture.shape[2] == 4 else "rgb24")
-        context = self._video.codec_context
-        if not context.format.is_rgb:
-            colours: dict[str, Any] = {
-                "dst_colorspace": Colorspace.ITU709,
-                "dst_color_range": ColorRange.MPEG,
-            }
-            frame = frame.reformat(format=context.format, threads=1, **colours)
-        frame.time_base, frame.pts = context.time_base, round(time / context.time_base)
-        self._durations[frame.pts] = round(duration / context.time_base)
+            self._add_video(picture)
+            self._add_tracks()
+        frame = self._frame_of(picture)
+        tick = seconds(1, self._video.cctx)
+        frame.time_base, frame.pts = tick, round(time / tick)
+        self._durations[frame.pts] = round(duration / tick)
         self._encode(frame)
-        self._copy_sound(until=time)
+        for packet in self._tracks.packets_until(time):
+            self._output.mux(packet)
 
     def finish(self) -> None:
         self._encode(None)
-        self._copy_sound(until=float("inf"))
-        for index, sound in self._sounds.items():
-            if not self._can_copy(self._source.streams[index]):
-                self._output.mux(sound.encode(None))
+        for packet in self._tracks.remaining_packets():
+            self._output.mux(packet)
+
+    def _frame_of(self, picture: np.ndarray) -> av.VideoFrame:
+        context = self._video.cctx
+        if picture.ndim == 2:
+            picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
+        below, beside = context.height - picture.shape[0], context.width - picture.shape[1]
+        if below or beside:
+            picture = cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_REPLICATE)
+        frame = av.VideoFrame.from_ndarray(picture, "rgba" if picture.shape[2] == 4 else "rgb24")
+        if context.format.is_rgb:
+            return frame
+        return frame.reformat(
+            format=context.format,
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            threads=1,
+        )
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self._video.encode(frame):
             packet.duration = self._durations.pop(packet.pts, packet.duration)
             self._output.mux(packet)
 
-    def _add_streams(self, height: int, width: int, channels: int) -> None:
-        codec = self._kind.transparent if channels == 4 else self._kind.opaque
+    def _add_video(self, picture: np.ndarray) -> None:
+        codec = self._kind.transparent if picture.shape[2:] == (4,) else self._kind.opaque
         assert codec is not None
-        original = self._source.streams.video[0]
+        original = picture_stream(self._source)
         video: Any = self._output.add_stream(codec.name, frame_rate(self._source), codec.options)
-        context = video.codec_context
-        context.width, context.height = width, height
-        # H.264 can halve the colours' resolution only in a picture of even sides.
-        is_odd = codec is _H264 and (width % 2 or height % 2)
-        context.pix_fmt = "yuv444p" if is_odd else codec.pixel_format
-        video.time_base = context.time_base = original.time_base
+        context = video.cctx
+        height, width = picture.shape[:2]
+        if codec is _H264:  # browsers play it only in 4:2:0, which needs even sides
+            height, width = height + height % 2, width + width % 2
+        context.width, context.height, context.pix_fmt = width, height, codec.pixel_format
+        tick = seconds(1, original)
+        video.time_base = context.time_base = tick / math.ceil(tick * _TICKS_PER_SECOND)
         context.thread_count = self._threads
         if not context.format.is_rgb:
             context.colorspace, context.color_range = _BT709, ColorRange.MPEG
-        context.color_primaries = original.codec_context.color_primaries
-        context.color_trc = original.codec_context.color_trc
+        # A map's grey is no colour of the clip's.
+        colours = (_BT709, _BT709) if picture.ndim == 2 else shown_colours(original)
+        context.color_primaries, context.color_trc = colours
         self._video = video
-        for sound in self._source.streams.audio:
-            if sound.codec_context is not None:  # phones add tracks that FFmpeg cannot decode
-                self._sounds[sound.index] = self._add_sound(sound)
 
-    def _add_sound(self, sound: Any) -> Any:
-        if self._can_copy(sound):
-            return self._output.add_stream_from_template(sound)
-        encoder = _SOUND_ENCODERS.get(self._kind.sound[0], self._kind.sound[0])
-        layout = "mono" if sound.codec_context.channels == 1 else "stereo"
-        return self._output.add_stream(encoder, _SOUND_RATE, layout=layout)
-
-    def _can_copy(self, sound: Any) -> bool:
-        return sound.codec_context.codec.canonical_name in self._kind.sound
-
-    def _copy_sound(self, until: Fraction | float) -> None:
-        """So that sound and pictures are interleaved, and neither piles up in memory."""
-        for packet in self._packets:
-            if (sound := self._sounds.get(packet.stream.index)) is None:
-                continue
-            time = (packet.pts or 0) * packet.time_base
-            if not self._can_copy(packet.stream):
-                for samples in packet.decode():
-                    self._output.mux(sound.encode(samples))
-            elif packet.size:
-                packet.stream = sound
-                self._output.mux(packet)
-            if time > until:
-                return
+    def _add_tracks(self) -> None:
+        kind = self._kind
+        self._tracks = Tracks(self._source, self._output, kind.sound, kind.subtitles)
+        if dropped := ", ".join(self._tracks.dropped):
+            self.notes.append(f"{self._source.name}: dropped from the result: {dropped}")

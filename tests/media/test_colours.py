@@ -98,7 +98,7 @@ def test_colours_that_are_stated_without_a_profile(tmp_path, name):
         (b"gAMA", struct.pack(">I", 100_000), 188),
         (b"gAMA", struct.pack(">I", 45_455), 128),
         # 94 and 51 cd/m², beside a paper white of 203.
-        (b"cICP", bytes([9, 16, 0, 1]), 181),
+        (b"cICP", bytes([9, 16, 0, 1]), 176),
         (b"cICP", bytes([9, 18, 0, 1]), 137),
     ],
 )
