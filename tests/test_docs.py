@@ -6,9 +6,9 @@ import shlex
 import shutil
 from pathlib import Path
 
+import detectron2
 import numpy as np
 import pytest
-from tests.data.test_boxes import fill_boxes
 
 from conn_mask_rcnn import plugin
 from conn_mask_rcnn.checkpoints import zoo
@@ -18,6 +18,7 @@ from conn_mask_rcnn.inference import sam
 from conn_mask_rcnn.media.images import read_image
 from conn_mask_rcnn.media.masks import read_binary_mask
 from conn_mask_rcnn.plugin.initialization import initialize_model
+from tests.datasets.test_boxes import fill_boxes
 from tests.samples import save, save_clip
 from tests.tiny import shrinking_overrides, tiny_config
 
@@ -29,8 +30,8 @@ PAGES = [
 ]
 # These install software, need hardware or published files, or have tests of their own.
 CANNOT_RUN = re.compile(
-    r"^(pip|make|export|git|for|curl|torchrun) |^connnet benchmark|/models/|zoo/shipped"
-    r"|output/shipped|install_beside|train_matte"
+    r"^(pip|make|export|git|for|curl|torchrun|python3\.\d+|source|sed) |^connnet benchmark"
+    r"|/models/|zoo/shipped|output/shipped|install_beside|train_matte"
 )
 
 
@@ -59,6 +60,7 @@ def workspace(scenes, trained, tmp_path, monkeypatch, request):
     monkeypatch.setenv("DETECTRON2_DATASETS", "datasets")
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
+    Path("upstream").symlink_to(Path(detectron2.__file__).parent / "model_zoo")  # it has configs/
     for images, masks, count in (
         ("photos", "masks", 4),
         ("my/images", "my/masks", 10),
