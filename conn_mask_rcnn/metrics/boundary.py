@@ -39,7 +39,7 @@ def boundary_f(prediction: np.ndarray, truth: np.ndarray, tolerance: float | Non
     predicted, true = _outline(prediction), _outline(truth)
     if not (predicted.any() and true.any()):
         return float(np.array_equal(prediction, truth))
-    box = _box_around(predicted | true)
+    box = box_around(predicted | true)
     predicted, true = predicted[box], true[box]
     precision = _share_near(predicted, true, tolerance)
     recall = _share_near(true, predicted, tolerance)
@@ -53,7 +53,7 @@ def boundary_band(rle: Rle) -> Rle:
         return rle
     width = max(1, round(BAND_OF_DIAGONAL * math.hypot(*mask.shape)))
     square = np.ones((2 * width + 1, 2 * width + 1), np.uint8)
-    pixels = mask[_box_around(mask)].view(np.uint8)
+    pixels = mask[box_around(mask)].view(np.uint8)
     pixels -= cv2.erode(pixels, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     return encode_mask(mask)
 
@@ -65,9 +65,10 @@ def distances_to(mask: np.ndarray) -> np.ndarray:
     return np.sqrt(np.rint(distances**2))
 
 
-def _box_around(mask: np.ndarray) -> tuple[slice, slice]:
-    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    return slice(top, top + height), slice(left, left + width)
+def box_around(mask: np.ndarray, margin: int = 0) -> tuple[slice, slice]:
+    """The rows and columns that hold a bool (H, W) mask."""
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return np.s_[max(0, y - margin) : y + height + margin, max(0, x - margin) : x + width + margin]
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:

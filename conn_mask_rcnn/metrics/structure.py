@@ -9,7 +9,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.metrics.boundary import distances_to
+from conn_mask_rcnn.metrics.boundary import box_around, distances_to
 from conn_mask_rcnn.metrics.levels import at_or_above, count_levels
 
 PROTOCOL = """\
@@ -84,13 +84,13 @@ def weighted_f(prediction: np.ndarray, truth: np.ndarray, values: np.ndarray) ->
     """Of a uint8 (H, W) map, whose levels stand for the (256,) `values`, and a bool (H, W) mask."""
     if not truth.any():
         return 0.0
-    found, background = cv2.LUT(prediction, values.astype(np.float32)), (~truth).view(np.uint8)
+    found = cv2.LUT(prediction, values.astype(np.float32))
+    # Pixels that neither the map nor the mask has count for nothing.
+    box = box_around(truth | (found > 0), margin=_REACH)
+    found, truth = found[box], truth[box]
     importance = 2 - np.exp2(distances_to(truth) / np.float32(-_HALF_DISTANCE))
-    false_alarms = cv2.mean(found * importance, background)[0] * np.count_nonzero(background)
-    left, top, width, height = cv2.boundingRect(truth.view(np.uint8))
-    box = np.s_[
-        max(0, top - _REACH) : top + height + _REACH, max(0, left - _REACH) : left + width + _REACH
-    ]
+    false_alarms = (found * importance)[~truth].sum(dtype=float)
+    box = box_around(truth, margin=_REACH)
     missed = _forgiven_misses(1 - found[box], truth[box])
     hits, recall = len(missed) - missed.sum(dtype=float), 1 - missed.mean(dtype=float)
     precision = hits / (hits + false_alarms + _EPS)
