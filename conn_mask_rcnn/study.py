@@ -34,9 +34,11 @@ def run_study(
     """Study each config in `output/<its name>`. Finished runs are skipped, and others resumed.
 
     Args:
-        folds: 0 trains none. The repeats then follow the folds that an earlier call finished,
-            if there are any, and otherwise the config's own schedule.
-        repeats: 0 trains none.
+        configs: the configs, by the name to show for each.
+        output: the folder for the runs.
+        folds: K of the K-fold validation. 0 trains none. The repeats then follow the folds that
+            an earlier call finished, if there are any, and otherwise the config's own schedule.
+        repeats: how often to train on all of the data. 0 trains none.
     """
     if folds < 0 or folds == 1 or repeats < 0 or folds + repeats == 0:
         raise UserError(
@@ -82,7 +84,9 @@ class _Study:
             raise UserError(f"{self.name}: DATASETS.TEST is empty, so repeats would score nothing")
         suffix = f"@1of{self._folds}" if self._folds else ""
         datasets = [dataset + suffix for dataset in self.cfg.DATASETS.TRAIN]
-        for dataset in [*datasets, *(self.cfg.DATASETS.TEST if self._repeats else ())]:
+        if self._repeats:
+            datasets += self.cfg.DATASETS.TEST
+        for dataset in datasets:
             get_dataset(dataset)
         for fold in self._fold_configs():
             _refuse_other_settings(fold)

@@ -8,13 +8,7 @@ from conn_mask_rcnn.errors import UserError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "sources",
-        nargs="+",
-        type=Path,
-        metavar="METHOD",
-        help="a run, a folder or a COCO results file",
-    )
+    add("sources", nargs="+", type=Path, metavar="METHOD", help="a run, a folder or COCO results")
     add("--output", "-o", type=Path, required=True, metavar="DIR", help="where to write the report")
     add("--names", nargs="+", metavar="NAME", help="what to call each METHOD (default: its name)")
     add(

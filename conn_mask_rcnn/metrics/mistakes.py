@@ -13,7 +13,8 @@ masks. A miss is any other such object, and a false alarm any other such mask.""
 
 
 def count_mistakes(found: list[Rle], objects: list[Rle], crowds: list[Rle]) -> dict[str, int]:
-    """By each of MISTAKES. A mask that lies mostly in a crowd is no false alarm."""
+    """The count of each of MISTAKES. A mask that lies mostly in a crowd is no false alarm."""
+    # These three have a row for each mask and a column for each object.
     is_match = _overlaps(found, objects, as_share=False) > 0.5
     lies_in = _overlaps(found, objects, as_share=True) > 0.5
     covers = _overlaps(objects, found, as_share=True).T > 0.5
@@ -23,8 +24,8 @@ def count_mistakes(found: list[Rle], objects: list[Rle], crowds: list[Rle]) -> d
     misses = is_unfound & ~splits & ~covers[merges].any(0)
     in_crowd = (_overlaps(found, crowds, as_share=True) > 0.5).any(1)
     false_alarms = is_stray & ~merges & ~lies_in[:, splits].any(1) & ~in_crowd
-    counts = map(np.count_nonzero, (merges, splits, misses, false_alarms))
-    return dict(zip(MISTAKES, map(int, counts), strict=True))
+    flags = merges, splits, misses, false_alarms
+    return {kind: int(flagged.sum()) for kind, flagged in zip(MISTAKES, flags, strict=True)}
 
 
 def _overlaps(rows: list[Rle], columns: list[Rle], *, as_share: bool) -> np.ndarray:

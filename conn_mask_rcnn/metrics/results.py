@@ -52,7 +52,8 @@ def join_results(
     names, categories = [], set()
     for index, entry in enumerate(entries):
         with describing(results, f"result {index}"):
-            names += [str(entry["file_name"])] if "file_name" in entry else []
+            if "file_name" in entry:
+                names.append(str(entry["file_name"]))
             categories.add(whole_number(entry, "category_id"))
 
     image_list = results.with_name(IMAGE_LIST)
@@ -61,17 +62,15 @@ def join_results(
         images = _read_image_list(image_list)
         by_name = _match_names(list(images), coco.records, image_list)
         refuse_mixed_models({str(images[name].get("model")) for name in by_name}, results)
-        # Releases up to 0.2 did not say. Their `predict` wrote one class, and training the model's.
-        has_classes = any(i.get("has_classes", len(categories) > 1) for i in images.values())
         was_run = {record["image_id"] for record in by_name.values()}
         not_run = [r["file_name"] for r in coco.records if r["image_id"] not in was_run]
         refuse_if_any(not_run, f"predictions are missing: {image_list} lacks images of {truths}")
+        class_agnostic |= not any(image.get("has_classes", True) for image in images.values())
     else:
-        has_classes = not len(categories) == len(coco.categories) == 1  # whatever their ids
         by_name = _match_names(names, coco.records, results)
         if names and not by_name:
             raise UserError(f"{results}: none of its images, such as {names[0]}, is in {truths}")
-    class_agnostic |= not has_classes
+        class_agnostic |= len(categories) == len(coco.categories) == 1  # whatever their ids
 
     detections = _read_detections(entries, results, coco, by_name, class_agnostic)
     if {detection["category_id"] for detection in detections} == {_NO_SUCH_CLASS}:
@@ -117,11 +116,8 @@ def _category_of(entry: dict[str, Any], coco: CocoFile) -> int:
     if "category_position" in entry:  # from weights that hold no names
         return whole_number(entry, "category_position")
     name = entry.get("category_name")
-    if number in ids and name in (
-        None,
-        coco.categories[number],
-        f"{coco.categories[number]} ({number})",
-    ):
+    own_name = coco.categories.get(number)
+    if own_name is not None and name in (None, own_name, f"{own_name} ({number})"):
         return ids.index(number)
     if name is None:
         raise ValueError(

@@ -63,16 +63,13 @@ class Chart:
     panels: Sequence[Panel]
 
 
-def render_charts(charts: Sequence[Chart], formats: Sequence[str]) -> dict[str, bytes]:
-    """Each chart in each of `formats`, such as "svg", by file name.
-
-    A label has the same colour in all of them.
-    """
+def render_charts(charts: Sequence[Chart]) -> dict[str, bytes]:
+    """Each chart as SVG and PDF, by file name. A label has the same colour in all of them."""
     lines = [line for chart in charts for panel in chart.panels for line in panel.lines]
     labels = list(dict.fromkeys(line.label for line in lines))
     files: dict[str, bytes] = {}
     for chart in charts:
-        files |= render(chart.name, partial(_draw, chart, labels), formats)
+        files |= render(chart.name, partial(_draw, chart, labels), ["svg", "pdf"])
     return files
 
 
@@ -83,9 +80,8 @@ def render(name: str, draw: Callable[[], Figure], formats: Sequence[str]) -> dic
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = draw()
         for file_format in formats:
-            figure.savefig(
-                content := io.BytesIO(), format=file_format, bbox_inches="tight", pad_inches=0.02
-            )
+            content = io.BytesIO()
+            figure.savefig(content, format=file_format, bbox_inches="tight", pad_inches=0.02)
             files[f"{name}.{file_format}"] = content.getvalue()
     return files
 

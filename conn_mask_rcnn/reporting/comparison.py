@@ -11,8 +11,9 @@ from tempfile import TemporaryDirectory
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.errors import UserError, printable
 from conn_mask_rcnn.metrics import mistakes
-from conn_mask_rcnn.reporting import curves, differences, gallery, runs
+from conn_mask_rcnn.reporting import curves, differences, runs
 from conn_mask_rcnn.reporting.figure import make_grid
+from conn_mask_rcnn.reporting.gallery import make_gallery
 from conn_mask_rcnn.reporting.report import Report
 from conn_mask_rcnn.reporting.scored import Scored, ScoredInstances, ScoredMaps
 from conn_mask_rcnn.reporting.tables import Row
@@ -27,8 +28,10 @@ from conn_mask_rcnn.reporting.truths import (
 
 @dataclass(frozen=True)
 class Options:
-    """
+    """What a comparison shows.
+
     Attributes:
+        class_agnostic: whether to take all instances as one class.
         gallery_size: how many images to show of each kind.
         figure: the images of the figure, as `make_grid` takes them.
         renamed: what to call some of the datasets. Those of one name share their columns.
@@ -98,14 +101,14 @@ class _Comparison:
     def add_results(self, method: str, source: Path, sets: Sequence[Truths | str]) -> None:
         loaded = [self._load(each) if isinstance(each, str) else each for each in sets]
         found = [find_results(source, truths, is_only_set=len(sets) == 1) for truths in loaded]
-        if not any(map(any, found)):
+        if not any(results.maps or results.instances for results in found):
             raise UserError(
                 f"{source} has no results for {', '.join(truths.name for truths in loaded)}: "
                 "maps in a folder of that name, or for instances a COCO file. --pool scores the "
                 "subfolders of --truth as one dataset"
             )
         for truths, results in zip(loaded, found, strict=True):
-            if any(results):
+            if results.maps or results.instances:
                 self._add_row(method, truths.name, self._score(method, results, truths))
             else:
                 self._report.notes.append(self._note_on_lack(method, source, truths))
@@ -125,17 +128,15 @@ class _Comparison:
             *self._maps.items(),
             *self._instances.items(),
         ]
-        chosen = (image.partition("/") for image in self._options.figure)
-        rows = [self._shown(first) + slash + rest for first, slash, rest in chosen]
-        report.grid = make_grid(dict(results), report.table.methods, rows)
+        chosen = [self._shown_image(image) for image in self._options.figure]
+        report.grid = make_grid(dict(results), report.table.methods, chosen)
         for dataset, methods in results:
             report.differences += differences.differences_from_first(dataset, methods)
-            for method, scored in methods.items() if size else ():
-                if isinstance(scored, ScoredMaps):
-                    sections = gallery.best_and_worst(scored, size)
-                elif isinstance(scored, ScoredInstances):
-                    sections = gallery.mistakes(scored, size)
-                report.galleries.append(gallery.Gallery(dataset, method, sections))
+            if size:
+                report.galleries += [
+                    make_gallery(dataset, method, scored, size)
+                    for method, scored in methods.items()
+                ]
         report.charts = [
             *curves.threshold_charts(self._maps),
             curves.instance_chart(self._instances),
@@ -151,6 +152,10 @@ class _Comparison:
     def _shown(self, dataset: str) -> str:
         return self._options.renamed.get(dataset, dataset)
 
+    def _shown_image(self, image: str) -> str:
+        dataset, slash, name = image.partition("/")
+        return self._shown(dataset) + slash + name
+
     def _note_on_lack(self, method: str, source: Path, truths: Truths) -> str:
         note = f"{method} has no results on {self._shown(truths.name)}"
         if holds_instances(source, truths.name):
@@ -159,9 +164,7 @@ class _Comparison:
 
     def _add_row(self, method: str, dataset: str, scores: dict[str, float]) -> None:
         row = Row(self._shown(dataset), method, scores)
-        if any(
-            (other.dataset, other.method) == (row.dataset, method) for other in self._report.rows
-        ):
+        if row.dataset in [other.dataset for other in self._report.rows if other.method == method]:
             raise UserError(f"{method} has two datasets that are called {row.dataset}")
         self._report.rows.append(row)
 

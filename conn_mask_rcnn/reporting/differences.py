@@ -1,14 +1,11 @@
 """How much of the gap between two methods is the luck of the test images."""
 
-import csv
-import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from conn_mask_rcnn.reporting.scored import Scored
-from conn_mask_rcnn.reporting.text import csv_text
 
 RESAMPLES = 1000
 PROTOCOL = f"""\
@@ -43,7 +40,9 @@ def differences_from_first(dataset: str, methods: Mapping[str, Scored]) -> Itera
     weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
 
     def resampled(scored: Scored) -> dict[str, np.ndarray]:
-        return scored.resampled(weights[:, np.argsort(np.argsort(scored.names))])
+        # The weights follow the sorted names, whatever order a method has its images in.
+        places = np.argsort(np.argsort(scored.names))
+        return scored.resampled(weights[:, places])
 
     theirs = resampled(first)
     for method, scored in others:
@@ -51,10 +50,3 @@ def differences_from_first(dataset: str, methods: Mapping[str, Scored]) -> Itera
             low, high = np.quantile(ours - theirs[key], (0.025, 0.975)).tolist()
             gap = scored.scores[key] - first.scores[key]
             yield Difference(dataset, method, baseline, key, gap, low, high)
-
-
-def differences_csv(differences: Sequence[Difference]) -> str:
-    content = io.StringIO()
-    rows = ([*map(csv_text, each[:4]), *each[4:]] for each in differences)
-    csv.writer(content, quoting=csv.QUOTE_NONNUMERIC).writerows([Difference._fields, *rows])
-    return content.getvalue()

@@ -36,8 +36,8 @@ class PictureGrid:
         for row, height in zip(self.rows, heights, strict=True):
             bottom -= height + _GAP
             for column, picture in enumerate(row):
-                box = np.divide((column * step, bottom, step - _GAP, height), size * 2)
-                axes = figure.add_axes(tuple(box))
+                corner = np.divide((column * step, bottom), size)
+                axes = figure.add_axes((*corner, *np.divide((step - _GAP, height), size)))
                 axes.set_axis_off()
                 if picture is None:  # a blank cell would read as a mask that is all object
                     axes.text(0.5, 0.5, "no result", ha="center", va="center", size=7, c="grey")
@@ -65,18 +65,18 @@ def make_grid(
             if name in scored.names
         }
         given = {key: picture for each in shown.values() for key, picture in each.items()}
-        row = [
-            given.get("Photo"),
-            given["Truth"],
-            *(shown.get(m, {}).get("Prediction") for m in methods),
-        ]
+        predictions = [shown.get(method, {}).get("Prediction") for method in methods]
+        row = [given.get("Photo"), given["Truth"], *predictions]
         rows.append([None if p is None else fit_within(p, _PICTURE_SIDE) for p in row])
-    start = int(all(row[0] is None for row in rows))
-    grid = PictureGrid(["Photo", "Truth", *methods][start:], [row[start:] for row in rows])
-    return grid if rows else None
+    if not rows:
+        return None
+    if all(photo is None for photo, *_ in rows):
+        return PictureGrid(["Truth", *methods], [row[1:] for row in rows])
+    return PictureGrid(["Photo", "Truth", *methods], rows)
 
 
 def _spread(names: Mapping[str, list[str]]) -> list[tuple[str, str]]:
+    """A few evenly spaced images of each dataset."""
     count = max(1, _DEFAULT_ROWS // max(1, len(names)))
     places = (np.arange(count) + 0.5) / count
     picks = ((dataset, own[int(at * len(own))]) for dataset, own in names.items() for at in places)
@@ -88,10 +88,9 @@ def _find(chosen: str, names: Mapping[str, list[str]]) -> tuple[str, str]:
     fits = [
         (d, name) for d, own in names.items() for name in own if wanted in (name, f"{d}/{name}")
     ]
-    if len(fits) != 1:
+    if not fits:
+        raise UserError(f"--figure {chosen}: no set has an image of that name")
+    if len(fits) > 1:
         options = " or ".join(f"{dataset}/{name}" for dataset, name in fits)
-        raise UserError(
-            f"--figure {chosen}: "
-            + (f"write {options}" if fits else "no set has an image of that name")
-        )
+        raise UserError(f"--figure {chosen}: write {options}")
     return fits[0]

@@ -9,7 +9,7 @@ from PIL import Image
 from conn_mask_rcnn.drawing.mistakes import error_picture
 from conn_mask_rcnn.drawing.sheets import fit_within
 from conn_mask_rcnn.metrics.mistakes import MISTAKES
-from conn_mask_rcnn.reporting.scored import ScoredInstances, ScoredMaps
+from conn_mask_rcnn.reporting.scored import Scored, ScoredInstances, ScoredMaps
 
 _PICTURE_SIDE = 280
 
@@ -30,7 +30,14 @@ class Gallery:
     sections: dict[str, list[Example]]  # by their headings
 
 
-def best_and_worst(scored: ScoredMaps, size: int) -> dict[str, list[Example]]:
+def make_gallery(dataset: str, method: str, scored: Scored, size: int) -> Gallery:
+    """Each section has up to `size` images."""
+    if isinstance(scored, ScoredMaps):
+        return Gallery(dataset, method, _best_and_worst(scored, size))
+    return Gallery(dataset, method, _mistakes(scored, size))
+
+
+def _best_and_worst(scored: ScoredMaps, size: int) -> dict[str, list[Example]]:
     """Up to `size` images from each end of the ranking by F, none of them twice.
 
     Images with no object are left out, as their F is 0 even when the map is right.
@@ -39,6 +46,7 @@ def best_and_worst(scored: ScoredMaps, size: int) -> dict[str, list[Example]]:
     with_objects = [index for index, score in enumerate(scores) if score.counts[1].any()]
     ranked = sorted(with_objects, key=lambda index: (-scores[index].f, scores[index].mae))
     best = ranked[: min(size, (len(ranked) + 1) // 2)]
+    worst = list(reversed(ranked[len(best) :]))[:size]
 
     def illustrate(index: int) -> Example:
         pictures = scored.pictures(index)
@@ -46,11 +54,10 @@ def best_and_worst(scored: ScoredMaps, size: int) -> dict[str, list[Example]]:
         remark = f"F {scores[index].f:.3f}, MAE {scores[index].mae:.3f}"
         return _example(scored.names[index], remark, pictures)
 
-    ends = {"Best": best, "Worst": ranked[len(best) :][::-1][:size]}
-    return {heading: list(map(illustrate, end)) for heading, end in ends.items()}
+    return {"Best": list(map(illustrate, best)), "Worst": list(map(illustrate, worst))}
 
 
-def mistakes(scored: ScoredInstances, size: int) -> dict[str, list[Example]]:
+def _mistakes(scored: ScoredInstances, size: int) -> dict[str, list[Example]]:
     """For each kind of mistake, the images that show it with the fewest others."""
     sections = {}
     for kind in MISTAKES:

@@ -11,11 +11,12 @@ from conn_mask_rcnn.errors import printable
 from conn_mask_rcnn.metrics.protocols import protocols_for
 from conn_mask_rcnn.ownership import WrittenFiles
 from conn_mask_rcnn.reporting.charts import Chart, render, render_charts
-from conn_mask_rcnn.reporting.differences import Difference, differences_csv
+from conn_mask_rcnn.reporting.differences import Difference
 from conn_mask_rcnn.reporting.figure import PictureGrid
 from conn_mask_rcnn.reporting.gallery import Gallery
 from conn_mask_rcnn.reporting.paper_table import PaperTable
 from conn_mask_rcnn.reporting.tables import Layout, Row, Table
+from conn_mask_rcnn.reporting.text import csv_table
 
 PAGE_FILE = "index.html"
 
@@ -57,9 +58,9 @@ def write_report(report: Report, folder: Path) -> Path:
         files["table.csv"] = report.table.to_csv()
         files["table.tex"] = PaperTable(report.table).to_latex()
     if report.differences:
-        files["differences.csv"] = differences_csv(report.differences)
+        files["differences.csv"] = csv_table([Difference._fields, *report.differences])
     charts = [chart for chart in report.charts if chart.panels]
-    rendered = render_charts(charts, ("svg", "pdf"))
+    rendered = render_charts(charts)
     drawings = {chart.title: rendered[f"{chart.name}.svg"] for chart in charts}
     if report.grid:
         rendered |= render("figure", report.grid.draw, ["pdf"])

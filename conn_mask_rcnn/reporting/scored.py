@@ -1,13 +1,15 @@
-"""One method's results on one dataset, image by image."""
+"""One method's results on one dataset, image by image.
+
+Both kinds have `scores` by key, and the images' `names` without their extensions.
+"""
 
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 from tqdm import tqdm
 
-from conn_mask_rcnn.datasets.coco import id_order
+from conn_mask_rcnn.datasets.coco import Record, id_order
 from conn_mask_rcnn.datasets.names import without_extension
 from conn_mask_rcnn.drawing.overlays import overlay
 from conn_mask_rcnn.media.images import read_image
@@ -28,17 +30,6 @@ _OBJECT_COUNTS = {"ap_1": (1, 1), "ap_2": (2, 2), "ap_3_up": (3, np.inf)}
 _NO_PHOTO = 40  # the grey that masks are drawn on instead
 
 
-class Scored(Protocol):
-    scores: dict[str, float]
-    names: list[str]  # of the images, without extensions
-
-    def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """(B,) scores by key, where each image counts as often as the (B, N) weights say."""
-
-    def pictures(self, index: int) -> dict[str, np.ndarray]:
-        """An image's "Truth" and "Prediction", after its "Photo" if that is known."""
-
-
 class ScoredMaps:
     def __init__(self, folder: Path, truths: Truths, label: str) -> None:
         assert truths.masks
@@ -50,17 +41,22 @@ class ScoredMaps:
         self._photos = truths.photos
 
     def resampled(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """(B,) scores by key, where each image counts as often as the (B, N) weights say."""
         shares = weights / weights.sum(1, keepdims=True)
         terms = [file.score.terms() for file in self.files]
         means = {key: shares @ np.array([each[key] for each in terms]) for key in terms[0]}
         return maps.dataset_scores(means)
 
     def pictures(self, index: int) -> dict[str, np.ndarray]:
+        """An image's "Truth" and "Prediction", after its "Photo" if that is known."""
         file = self.files[index]
         truth = read_binary_mask(file.truth_path)
         levels = read_map(file.prediction_path, lambda: file.score.recall > 0)
         photo = self._photos.get(file.truth_path)
-        shown = {"Truth": truth * np.uint8(255), "Prediction": maps.resize_to_truth(levels, truth)}
+        shown = {
+            "Truth": truth.astype(np.uint8) * 255,
+            "Prediction": maps.resize_to_truth(levels, truth),
+        }
         return {"Photo": read_image(photo)} | shown if photo else shown
 
 
@@ -76,16 +72,16 @@ class ScoredInstances:
         self._shown = defaultdict(list)
         for detection in sorted(joined.detections, key=lambda detection: -detection["score"]):
             if detection["score"] >= SHOWN_SCORE:
-                self._shown[detection["image_id"]].append(detection)
+                self._shown[detection["image_id"]].append(detection["segmentation"])
         self.mistakes = [
-            count_mistakes(_masks(self._shown[r["image_id"]]), *(_true_masks(r, c) for c in (0, 1)))
+            count_mistakes(self._shown[r["image_id"]], _true_masks(r), _true_masks(r, crowds=True))
             for r in records
         ]
         self._matches = InstanceMatches(joined.detections, records, by_size=True)
         masks, everything = self._matches.masks, np.ones(len(records))
         self.scores = self._matches.scores(everything)
         self.precisions = masks["all"].precisions(everything)
-        counts = np.array([len(_true_masks(record, 0)) for record in records])
+        counts = np.array([len(_true_masks(record)) for record in records])
         parts = {f"ap_{size}": masks[size].precisions(everything) for size in _SIZES}
         for key, (least, most) in _OBJECT_COUNTS.items():
             parts[key] = masks["all"].precisions((least <= counts) & (counts <= most))
@@ -100,26 +96,18 @@ class ScoredInstances:
     def pictures(self, index: int) -> dict[str, np.ndarray]:
         record = self._records[index]
         path, shape = self._photos.get(record["file_name"]), (record["height"], record["width"], 3)
-        photo = read_image(path) if path else None
-        ground = (
-            photo
-            if photo is not None and photo.shape == shape
-            else np.full(shape, _NO_PHOTO, np.uint8)
-        )
-        masks = {
-            "Truth": _true_masks(record, 0),
-            "Prediction": _masks(self._shown[record["image_id"]]),
-        }
-        shown = {
-            name: overlay(ground, np.array(list(map(decode_mask, rles))))
-            for name, rles in masks.items()
-        }
-        return shown if photo is None else {"Photo": photo} | shown
+        pictures = {"Photo": read_image(path)} if path else {}
+        ground = pictures.get("Photo")
+        if ground is None or ground.shape != shape:
+            ground = np.full(shape, _NO_PHOTO, np.uint8)
+        masks = {"Truth": _true_masks(record), "Prediction": self._shown[record["image_id"]]}
+        for name, rles in masks.items():
+            pictures[name] = overlay(ground, np.array([decode_mask(rle) for rle in rles]))
+        return pictures
 
 
-def _masks(annotations: list[dict[str, Any]]) -> list[Rle]:
-    return [annotation["segmentation"] for annotation in annotations]
+Scored = ScoredMaps | ScoredInstances
 
 
-def _true_masks(record: dict[str, Any], iscrowd: int) -> list[Rle]:
-    return _masks([a for a in record["annotations"] if a.get("iscrowd", 0) == iscrowd])
+def _true_masks(record: Record, *, crowds: bool = False) -> list[Rle]:
+    return [a["segmentation"] for a in record["annotations"] if a.get("iscrowd", 0) == crowds]

@@ -1,7 +1,5 @@
 """The long table: a row for each method on each dataset, a column for each score."""
 
-import csv
-import io
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +10,7 @@ from tabulate import tabulate
 from conn_mask_rcnn.errors import UserError, printable
 from conn_mask_rcnn.metrics.instances import RANKED_PREFIX
 from conn_mask_rcnn.metrics.maps import LOWER_IS_BETTER
-from conn_mask_rcnn.reporting.text import csv_text, markdown_text
+from conn_mask_rcnn.reporting.text import csv_table, markdown_text
 
 _INSTANCE_TITLES = {
     "map_r_50": "mAP^r@0.5",
@@ -123,14 +121,14 @@ class Table:
     def cell(self, row: Row, key: str) -> Cell:
         if key not in row.scores:
             return MISSING
-        decimals, sign = self.layout.decimals, 1 if key in LOWER_IS_BETTER else -1
+        decimals = self.layout.decimals
         text = f"{row.scores[key]:.{decimals}f}"
         if key in row.deviations:
             text += f" ± {row.deviations[key]:.{decimals}f}"
         # Those that look equal share a place, and the last of a column gets none.
         rivals = [r.scores[key] for r in self.rows if r.dataset == row.dataset and key in r.scores]
-        ranking = sorted({sign * round(rival, decimals) for rival in rivals})
-        place = ranking.index(sign * round(row.scores[key], decimals)) + 1
+        ranking = sorted({round(r, decimals) for r in rivals}, reverse=key not in LOWER_IS_BETTER)
+        place = ranking.index(round(row.scores[key], decimals)) + 1
         return Cell(text, place if place < min(len(rivals), 3) else 0)
 
     def to_text(self) -> str:
@@ -156,14 +154,11 @@ class Table:
 
     def to_csv(self) -> str:
         """Every score, unrounded and under its key, and deviations under `<key>_std`."""
-        spread = [
-            key for key in self.keys_present if any(key in row.deviations for row in self.rows)
+        keys = self.keys_present
+        spread = [key for key in keys if any(key in row.deviations for row in self.rows)]
+        header = ["dataset", "method", *keys, *(f"{key}_std" for key in spread)]
+        body = [
+            [row.dataset, row.method, *map(row.scores.get, keys), *map(row.deviations.get, spread)]
+            for row in self.rows
         ]
-        content = io.StringIO()
-        writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC)
-        header = ["dataset", "method", *self.keys_present, *(f"{key}_std" for key in spread)]
-        writer.writerow(map(csv_text, header))
-        for row in self.rows:
-            numbers = [*map(row.scores.get, self.keys_present), *map(row.deviations.get, spread)]
-            writer.writerow([csv_text(row.dataset), csv_text(row.method), *numbers])
-        return content.getvalue()
+        return csv_table([header, *body])

@@ -52,13 +52,12 @@ def find_truths(path: Path, photos: Path | None = None, *, pool: bool = False) -
         return [folder_truths(path, photos)]
     found = []
     for entry in sorted(entry for entry in path.iterdir() if not is_junk(entry.name)):
-        own_photos = photos and _child(photos, _set_name(entry))
+        own_photos = photos and _child(photos, entry.name if entry.is_dir() else entry.stem)
         if entry.is_dir():
-            masks = _only_child(entry, _MASK_FOLDER) or entry
-            own_photos = own_photos or (
-                _only_child(entry, _PHOTO_FOLDER) if masks != entry else None
-            )
-            found.append(replace(folder_truths(masks, own_photos), name=entry.name))
+            masks = _only_child(entry, _MASK_FOLDER)
+            if masks and not own_photos:
+                own_photos = _only_child(entry, _PHOTO_FOLDER)
+            found.append(replace(folder_truths(masks or entry, own_photos), name=entry.name))
         elif entry.suffix == ".json":
             found.append(_coco_truths(entry, own_photos))
     if not found:
@@ -67,9 +66,11 @@ def find_truths(path: Path, photos: Path | None = None, *, pool: bool = False) -
 
 
 def folder_truths(masks: Path, photos: Path | None = None) -> Truths:
-    pairs = pair_folders(photos, masks, skip_unlabelled=True) if photos else []
     name = "/".join(masks.resolve().parts[-2:])
-    return Truths(name, masks, {pair.masks[0]: photos / pair.name for pair in pairs if photos})
+    if photos is None:
+        return Truths(name, masks)
+    pairs = pair_folders(photos, masks, skip_unlabelled=True)
+    return Truths(name, masks, {pair.masks[0]: photos / pair.name for pair in pairs})
 
 
 def dataset_truths(name: str, scratch: Path) -> Truths:
@@ -87,23 +88,30 @@ def dataset_truths(name: str, scratch: Path) -> Truths:
     photo_of: dict[Path | str, Path] = dict(map_in_threads(write, dataset.records))
     if dataset.kind == "binary":
         return Truths(name, folder, photo_of)
-    coco = read_json(split_path(*name.partition("@")[0].rsplit("_", 1)))
+    without_fold = name.partition("@")[0]
+    coco = read_json(split_path(*without_fold.rsplit("_", 1)))
     by_id = {record["image_id"]: Path(record["file_name"]) for record in dataset.records}
     coco["images"] = [image for image in coco["images"] if image["id"] in by_id]
     coco["annotations"] = [label for label in coco["annotations"] if label["image_id"] in by_id]
-    (instances := scratch / f"{name}.json").write_text(json.dumps(coco))
+    instances = scratch / f"{name}.json"
+    instances.write_text(json.dumps(coco))
     photo_of |= {image["file_name"]: by_id[image["id"]] for image in coco["images"]}
     return Truths(name, folder, photo_of, instances)
 
 
 def find_results(source: Path, truths: Truths, *, is_only_set: bool) -> Results:
     """Under the dataset's name in a method's folder or, if it is the only one, the source."""
-    found = _named_results(source, truths.name) or [source] * is_only_set
-    instances = _instances_among(found) if truths.instances else None
-    folder = next(filter(Path.is_dir, found), None) if truths.masks else None
-    if folder and (folder / "map").is_dir():
+    places = _named_results(source, truths.name)
+    if not places and is_only_set:
+        places = [source]
+    instances = _instances_among(places) if truths.instances else None
+    folder = next(filter(Path.is_dir, places), None)
+    if folder is None or truths.masks is None:
+        return Results(None, instances)
+    if (folder / "map").is_dir():
         return Results(folder / "map", instances)
-    return Results(None if folder and instances and not list_images(folder) else folder, instances)
+    holds_only_instances = instances is not None and not list_images(folder)
+    return Results(None if holds_only_instances else folder, instances)
 
 
 def holds_instances(source: Path, dataset: str) -> bool:
@@ -126,10 +134,6 @@ def _coco_truths(path: Path, photos: Path | None) -> Truths:
     names = [record["file_name"] for record in read_coco(path).records]
     photo_of = {name: photos / name for name in names if photos and (photos / name).is_file()}
     return Truths(path.stem, None, photo_of, path)
-
-
-def _set_name(entry: Path) -> str:
-    return entry.name if entry.is_dir() else entry.stem
 
 
 def _child(folder: Path, name: str) -> Path | None:

@@ -134,8 +134,9 @@ def by_key(tasks: Scores) -> dict[str, float]:
 
 def choose_selection_key(cfg: CfgNode, keys: list[str]) -> str:
     """The one of the validation's score keys that chooses the best model."""
-    usual = (key for key in ("map_r_50", "max_f", "segm/AP", "AP") if key in keys)
-    if (key := cfg.TEST.SELECT_BY or next(usual, keys[0])) not in keys:
+    usual = [key for key in ("map_r_50", "max_f", "segm/AP", "AP") if key in keys]
+    key = cfg.TEST.SELECT_BY or (usual or keys)[0]
+    if key not in keys:
         raise UserError(f"TEST.SELECT_BY is {key!r}: use one of {', '.join(keys)}")
     return str(key)
 

@@ -26,7 +26,8 @@ def evaluate(*arguments):
 def evaluate_results(results, *options, processed=None, truth=None):
     if processed is not None:
         images = [
-            {"id": i, "file_name": n, "height": 60, "width": 80} for i, n in enumerate(processed)
+            {"id": i, "file_name": n, "height": 60, "width": 80, "has_classes": False}
+            for i, n in enumerate(processed)
         ]
         save_json(Path("out/images.json"), images)
     results_path = save_json(Path("out/instances.json"), results)
