@@ -12,7 +12,7 @@ from conn_mask_rcnn.plugin import load_config
 from conn_mask_rcnn.plugin.evaluators import saliency_of
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from conn_mask_rcnn.training.trainer import Trainer
-from tests.tiny import UPSTREAM, tiny_config
+from tests.tiny import tiny_config
 
 
 def differences(first, second):
@@ -63,13 +63,5 @@ def test_no_two_configs_share_an_output_folder():
     assert len({load_config(name).OUTPUT_DIR for name in list_configs()}) == len(list_configs())
 
 
-def test_the_papers_mask_rcnn_is_detectron2s_uncut_with_either_head():
+def test_the_papers_mask_rcnns_differ_only_in_the_mask_head():
     assert differences("paper/mask_rcnn", "paper/conn_mask_rcnn") == {"MODEL.ROI_MASK_HEAD.NAME"}
-    upstream = UPSTREAM / "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
-    changed = differences(upstream, "paper/conn_mask_rcnn_coco")
-    assert {key for key in changed if key.startswith("MODEL.")} == {
-        "MODEL.WEIGHTS",
-        "MODEL.ROI_HEADS.NUM_CLASSES",
-        "MODEL.ROI_MASK_HEAD.NAME",
-    }
-    assert not changed & {"INPUT.FORMAT", "INPUT.MIN_SIZE_TRAIN", "INPUT.MIN_SIZE_TEST"}

@@ -2,14 +2,9 @@
 
 import json
 from itertools import takewhile
-from pathlib import Path
-
-import detectron2
 
 from conn_mask_rcnn.config import kind_of
-from conn_mask_rcnn.plugin import load_config
 
-UPSTREAM = Path(detectron2.__file__).parent / "model_zoo" / "configs"
 COMMON = """
 MODEL.DEVICE cpu MODEL.ENCODER.PRETRAINED False TEST.AUG.ENABLED False
 DATASETS.TRAIN ('scenes_train',) DATASETS.TRAIN_SHARES () DATASETS.VAL () DATASETS.TEST ()
@@ -45,9 +40,16 @@ RECIPES = {
 }
 
 
+def _load_config(name, overrides=()):
+    # Imported late, so that only the tests that call this need Detectron2.
+    from conn_mask_rcnn.plugin import load_config
+
+    return load_config(name, overrides)
+
+
 def tiny_overrides(name):
     """KEY VALUE words for the shipped config `name`. They train on the `scenes` fixture."""
-    return [*COMMON.split(), *_tiny_model(load_config(name)), "MODEL.WEIGHTS", ""]
+    return [*COMMON.split(), *_tiny_model(_load_config(name)), "MODEL.WEIGHTS", ""]
 
 
 def shrinking_overrides(cfg, overrides):
@@ -73,7 +75,7 @@ def _tiny_model(cfg):
 
 def tiny_config(name, output_dir="", *overrides):
     words = [*tiny_overrides(name), "OUTPUT_DIR", output_dir, *overrides]
-    return load_config(name, [str(word) for word in words])
+    return _load_config(name, [str(word) for word in words])
 
 
 def tiny_command(name, output_dir, *words):

@@ -1,5 +1,8 @@
 """Detectron2's own YAML files, which come with its package, keep their meaning here."""
 
+from pathlib import Path
+
+import detectron2
 import pytest
 import torch
 from detectron2.config import get_cfg
@@ -14,10 +17,11 @@ from conn_mask_rcnn.plugin import add_connectivity_config, load_config
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys
 from conn_mask_rcnn.training import Trainer
-from tests.tiny import RCNN, UPSTREAM
+from tests.tiny import RCNN
 
 pytestmark = pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
 
+UPSTREAM = Path(detectron2.__file__).parent / "model_zoo" / "configs"
 MASK_RCNN = UPSTREAM / "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml"
 KEYPOINT_RCNN = UPSTREAM / "COCO-Keypoints/keypoint_rcnn_R_50_FPN_1x.yaml"
 SHORT = """MODEL.DEVICE cpu MODEL.RESNETS.NORM BN MODEL.RPN.POST_NMS_TOPK_TRAIN 20
@@ -139,3 +143,13 @@ def test_an_onnx_file_is_named_as_one(tmp_path, capsys):
         Predictor(file)
     assert main(["train", "--eval-only", "MODEL.WEIGHTS", str(file)]) != 0
     assert "ONNX" in capsys.readouterr().err
+
+
+def test_the_papers_config_for_coco_weights_is_the_model_that_they_are_of():
+    upstream = stock_config(UPSTREAM / "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml")
+    changed = differences(upstream, load_config("paper/conn_mask_rcnn_coco"))
+    assert {key for key in changed if key.startswith(("MODEL.", "INPUT.FORMAT", "INPUT.MIN"))} == {
+        "MODEL.WEIGHTS",
+        "MODEL.ROI_HEADS.NUM_CLASSES",
+        "MODEL.ROI_MASK_HEAD.NAME",
+    }
