@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fvcore.common.config import CfgNode
 from safetensors import safe_open
 
+from conn_mask_rcnn.config.values import flatten
 from conn_mask_rcnn.errors import UserError
 
 if TYPE_CHECKING:
@@ -41,13 +41,10 @@ def check_limits(cfg: CfgNode, source: object) -> None:
     def refuse(what: str, value: object, limit: int) -> None:
         raise UserError(f"{source}: its {what} is {value!s:.40}, and the limit is {limit:,}")
 
+    values = flatten(cfg)
     for key, limit in LIMITS.items():
-        value: Any = reduce(lambda node, name: node.get(name, {}), key.split("."), cfg) or 0
-        values = value if isinstance(value, list | tuple) else [value]
-        if len(values) > _MAX_LIST or not all(
-            isinstance(v, int | float) and v <= limit for v in values
-        ):
-            refuse(key, value, limit)
+        if not _is_within(values.get(key, 0), limit):
+            refuse(key, values[key], limit)
     canvas, patch = cfg.MODEL.CONNNET.CANVAS, cfg.MODEL.ENCODER.PATCH
     if patch and (cells := (canvas // patch) ** 2) > MAX_CELLS:
         refuse("number of patches", cells, MAX_CELLS)
@@ -68,6 +65,12 @@ def check_size(build: Callable[[], "nn.Module"], *files: Path) -> None:
             f"{files[0]}: the weights do not fit: its config asks for {needed:,} parameters, "
             f"and it has about {held:,}"
         )
+
+
+def _is_within(value: object, limit: int) -> bool:
+    numbers = value if isinstance(value, list) else [value]
+    are_small = all(isinstance(number, int | float) and number <= limit for number in numbers)
+    return are_small and len(numbers) <= _MAX_LIST
 
 
 def _count_values(path: Path) -> int:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from functools import reduce
 from typing import Any
 
 # Where a run lies and what it runs on. They never make it another run.
@@ -33,8 +32,10 @@ def flatten(node: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def set_key(node: Any, key: str, value: Any) -> None:
-    *path, name = key.split(".")
-    reduce(lambda parent, child: parent[child], path, node)[name] = value
+    *sections, name = key.split(".")
+    for section in sections:
+        node = node[section]
+    node[name] = value
 
 
 def is_under(key: str, sections: Iterable[str]) -> bool:

@@ -28,18 +28,21 @@ _ours: set[str] = set()
 
 
 def register_datasets(names: Iterable[str] = ()) -> None:
-    """Register each split under $DETECTRON2_DATASETS, and the folds among `names` or in the zoo's
-    configs. No annotation is read until it is used.
+    """Register each split under $DETECTRON2_DATASETS. No annotation is read until it is used.
+
+    Args:
+        names: folds to register too, such as "duts_train@1of5". The zoo's own always are.
     """
     converted = list_datasets()
     if converted:
         names = [*names, *_zoos_datasets()]
     for name in {*converted, *names}:
         whole = name.partition("@")[0]
+        if _is_users(name):
+            continue
         if _is_users(whole):
-            if not _is_users(name):
-                _register(name, get_dataset(name).categories)
-        elif whole in converted and not _is_users(name):
+            _register(name, get_dataset(name).categories)
+        elif whole in converted:
             with suppress(UserError):  # it is reported when the dataset is used
                 _register_converted(name, split_path(*whole.rsplit("_", 1)))
 
@@ -115,14 +118,9 @@ def _pool(name: str, parts: list[Dataset]) -> Dataset:
     ordered = (sorted(records_with_classes(part, list(classes)), key=id_order) for part in parts)
     unique = {record["file_name"]: record for records in ordered for record in records}
     records = [record | {"image_id": number} for number, record in enumerate(unique.values(), 1)]
+    names, ids = list(classes), list(classes.values())
     are_instances = all(part.kind == "instances" for part in parts)
-    return Dataset(
-        name,
-        "instances" if are_instances else "binary",
-        list(classes),
-        list(classes.values()),
-        records,
-    )
+    return Dataset(name, "instances" if are_instances else "binary", names, ids, records)
 
 
 def _from_catalog(name: str) -> Dataset:

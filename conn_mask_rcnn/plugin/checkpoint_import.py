@@ -14,9 +14,10 @@ from conn_mask_rcnn.plugin.paths import scratch_folder
 def import_checkpoint(
     checkpoint: Path, config_file: str | Path | None, backbone: str | Path | None
 ) -> Path:
-    """Returns a file that lasts as long as the process."""
+    """Convert a .pth or .pkl file into one that lasts as long as the process."""
     overrides = ["MODEL.WEIGHTS", str(checkpoint), "MODEL.DEVICE", "cpu"]
-    overrides += ["MODEL.ENCODER.FILE", str(backbone)] if backbone else []
+    if backbone:
+        overrides += ["MODEL.ENCODER.FILE", str(backbone)]
     if not config_file:  # one that came with the checkpoint cannot vouch for it
         overrides += ["MODEL.ALLOW_PICKLE", "False"]
     cfg = load_config(config_file or config_beside(checkpoint), overrides)

@@ -60,7 +60,8 @@ def read_detectron2_file(source: str, model: nn.Module, *, allow_pickle: bool) -
         )
     try:
         with PathManager.open(source, "rb") as file:
-            is_pickle &= not zipfile.is_zipfile(file)  # torch.save writes a zip, whatever the name
+            if zipfile.is_zipfile(file):  # torch.save wrote it, whatever its name
+                is_pickle = False
             file.seek(0)
             if is_pickle:
                 content = pickle.load(file, encoding="latin1")

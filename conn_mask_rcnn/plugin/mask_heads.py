@@ -90,6 +90,12 @@ class UpsampleConvMaskHead(BaseMaskRCNNHead):
 
     @configurable
     def __init__(self, *, in_channels: int, dim: int, convs: int, **options: Any) -> None:
+        """
+        Args:
+            in_channels: those of the pooled features.
+            dim, convs: the width and the number of the convolutions before the last.
+            options: those of `BaseMaskRCNNHead`.
+        """
         super().__init__(**options)
         layers: list[nn.Module] = [nn.Upsample(scale_factor=2, mode="bilinear")]
         for index in range(convs):

@@ -40,6 +40,12 @@ class NetworkModel(nn.Module):
     def __init__(
         self, *, pipeline: Pipeline, image_format: str = "RGB", score_threshold: float = 0.3
     ) -> None:
+        """
+        Args:
+            pipeline: the network, with its resizing.
+            image_format: "RGB" or "BGR", the order of the channels in each input's "image".
+            score_threshold: instances that score less are left out of the outputs.
+        """
         super().__init__()
         self.pipeline = pipeline
         self._network_parts = frozenset(dict(pipeline.network.named_children()))

@@ -55,5 +55,10 @@ class ConnnetHandler(PathHandler):
 def scratch_folder() -> Path:
     """A new folder, which is removed when this process ends."""
     folder, owner = tempfile.mkdtemp(prefix="connnet-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # and not a forked worker
+            shutil.rmtree(folder, ignore_errors=True)
+
     return Path(folder)

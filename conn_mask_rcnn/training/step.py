@@ -62,7 +62,8 @@ class TrainingStep:
             prepare_model(cfg, model.teacher)
         self._forward: Callable[[Any], dict[str, Tensor]] = model
         is_static = device.type == "cuda" and self._takes_batches
-        if is_shared := comm.get_world_size() > 1:
+        is_distributed = comm.get_world_size() > 1
+        if is_distributed:
             self._forward = DistributedDataParallel(
                 model,
                 broadcast_buffers=False,
@@ -73,7 +74,7 @@ class TrainingStep:
         # A graph would keep a rate that is a plain number as it was at the capture.
         has_tensor_rates = all(isinstance(group["lr"], Tensor) for group in optimizer.param_groups)
         self._run: Callable[..., dict[str, Tensor]] = self._train_on_canvases
-        if is_static and has_tensor_rates and cfg.SOLVER.CUDA_GRAPH and not is_shared:
+        if is_static and has_tensor_rates and cfg.SOLVER.CUDA_GRAPH and not is_distributed:
             self._run = Replay(self._train_on_canvases, device, warmup_calls=3)
 
     def __call__(self, step: int, data: Canvases | Inputs) -> dict[str, Tensor]:
