@@ -54,7 +54,8 @@ def boundary_band(rle: Rle) -> Rle:
     width = max(1, round(BAND_OF_DIAGONAL * math.hypot(*mask.shape)))
     square = np.ones((2 * width + 1, 2 * width + 1), np.uint8)
     pixels = mask[box_around(mask)].view(np.uint8)
-    pixels -= cv2.erode(pixels, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    interior = cv2.erode(pixels, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    pixels[interior > 0] = 0
     return encode_mask(mask)
 
 

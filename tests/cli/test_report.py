@@ -155,15 +155,9 @@ def test_a_choice_that_fits_nothing_is_named(methods, arguments, cause, capsys):
     assert cause in capsys.readouterr().err and not Path("out").exists()
 
 
-def test_a_page_of_the_users_is_not_replaced(trained, tmp_path, capsys):
-    command = [
-        "report",
-        str(trained("connnet").parent),
-        "--gallery",
-        "0",
-        "--output",
-        str(tmp_path),
-    ]
-    (tmp_path / "index.html").write_text("mine")
-    assert main(command) == 1 and "index.html" in capsys.readouterr().err
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+def test_a_page_of_the_users_is_not_replaced(folder, capsys):
+    Path("out").mkdir()
+    Path("out/index.html").write_text("mine")
+    assert report("predicted", "--truth", "masks", "--gallery", 0) == 1
+    assert "index.html" in capsys.readouterr().err
+    assert [path.read_text() for path in Path("out").glob("[!.]*")] == ["mine"]

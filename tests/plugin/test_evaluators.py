@@ -43,6 +43,12 @@ def test_the_truth_scores_100_and_no_detections_score_0(scenes):
     assert scores(maps, nothing)["f"] == 0
 
 
+def test_the_keys_that_select_by_is_checked_against_are_those_of_the_scores(scenes):
+    evaluator = SaliencyEvaluator("scenes_val")
+    assert list(scores(evaluator, truth_as_output)) == evaluator.score_keys()
+    assert {"s_measure", "weighted_f", "max_e", "adaptive_f"} < set(evaluator.score_keys())
+
+
 def test_ranked_detections_are_scored_beside_the_kept_ones(scenes):
     evaluator = InstanceEvaluator("scenes_val")
     for record in load_dataset("scenes_val").records:
