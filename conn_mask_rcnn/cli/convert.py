@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from conn_mask_rcnn.cli import convert_boxes
+from conn_mask_rcnn.cli import convert_models
 from conn_mask_rcnn.datasets.layouts import LAYOUTS
 from conn_mask_rcnn.errors import UserError, printable
 
@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 _SPLITS = ("train", "val", "test")
 _SHEET_TILES = 48
-_SHEET_MARK = "A contact sheet by connnet convert"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(loose_names=False, crowds_as_objects=False, one_class=False)
+    parser.set_defaults(
+        loose_names=False, crowds_as_objects=False, one_class=False, instances=False
+    )
     sources = parser.add_subparsers(dest="source", required=True, metavar="SOURCE")
     for kind, summary in (
         ("binary", "your own photos, with masks of what is salient"),
@@ -32,13 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         folders.add_argument("images", type=Path, metavar="IMAGES", help="the photos' folder")
         folders.add_argument("masks", type=Path, metavar="MASKS", help="the masks' folder")
         _add_options(folders)
+        if kind == "binary":
+            convert_models.add_instance_arguments(folders)
     coco = sources.add_parser("coco", help="your own COCO JSON, with polygons or RLE")
     coco.add_argument("json", type=Path, metavar="JSON", help="the annotation file")
     coco.add_argument("images", type=Path, metavar="IMAGES", help="the photos' folder")
     _add_options(coco)
     summary = "your own boxes in VOC XML, COCO JSON or YOLO text, which SAM 2.1 turns into masks"
     boxes = sources.add_parser("boxes", help=summary, description=summary)
-    convert_boxes.add_arguments(boxes)
+    convert_models.add_box_arguments(boxes)
     _add_options(boxes)
     for source in (coco, boxes):
         source.add_argument(
@@ -61,14 +64,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         release = sources.add_parser(command, help=f"{layout.title}, from {layout.homepage}")
         release.add_argument("folder", type=Path, metavar="SRC", help="the unpacked release")
         _add_options(release, default_name=layout.name)
+        if layout.kind == "binary":
+            convert_models.add_instance_arguments(release)
 
 
 def _add_options(parser: argparse.ArgumentParser, default_name: str | None = None) -> None:
+    default = f" (default: {default_name})" if default_name else ""
     parser.add_argument(
         "--name",
-        default=default_name,
         required=default_name is None,
-        help="write $DETECTRON2_DATASETS/NAME/<split>.json, which training finds as NAME_<split>",
+        help="write $DETECTRON2_DATASETS/NAME/<split>.json, which training finds as NAME_<split>"
+        + default,
     )
     parser.add_argument(
         "--split",
@@ -97,13 +103,15 @@ def _add_options(parser: argparse.ArgumentParser, default_name: str | None = Non
 
 def run(args: argparse.Namespace) -> int:
     from conn_mask_rcnn.datasets.storage import check_name, save_dataset
-    from conn_mask_rcnn.ownership import check_replaceable
+    from conn_mask_rcnn.ownership import WrittenFiles
 
+    if args.name is None:  # divided, a public set stands beside its plain form
+        args.name = LAYOUTS[args.source].name + ("_instances" if args.instances else "")
     check_name(args.name)
     if args.contact_sheet and args.contact_sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UserError(f"{args.contact_sheet}: a contact sheet is a .png or .jpg file")
     if args.contact_sheet:
-        check_replaceable(args.contact_sheet, "--contact-sheet", _SHEET_MARK.encode())
+        WrittenFiles(option="--contact-sheet").check(args.contact_sheet)
     conversion = _convert(args)
     removed = save_dataset(args.name, conversion.splits)
     _print_summary(args.name, conversion, removed)
@@ -129,13 +137,17 @@ def _convert(args: argparse.Namespace) -> Conversion:
     if args.source == "coco":
         return sources.convert_coco(args.json, args.images, options)
     if args.source == "boxes":
-        masker = convert_boxes.build_masker(args)
+        masker = convert_models.build_masker(args)
         return sources.convert_boxes(args.labels, args.images, options, masker, args.class_names)
     if args.source == "predictions":
         return sources.convert_predictions(args.folder, args.images, options)
     if args.source in LAYOUTS:
-        return sources.convert_release(LAYOUTS[args.source], args.folder, options)
-    return sources.convert_folders(args.source, args.images, args.masks, options)
+        conversion = sources.convert_release(LAYOUTS[args.source], args.folder, options)
+    else:
+        conversion = sources.convert_folders(args.source, args.images, args.masks, options)
+    if args.instances:
+        return sources.divide_masks(conversion, convert_models.build_divider(args))
+    return conversion
 
 
 def _print_summary(name: str, conversion: Conversion, removed: list[Path]) -> None:
@@ -165,11 +177,10 @@ def _print_summary(name: str, conversion: Conversion, removed: list[Path]) -> No
 
 
 def _draw_contact_sheet(conversion: Conversion, path: Path) -> None:
-    from PIL import ExifTags, Image
-
     from conn_mask_rcnn.datasets.splits import shuffled_positions
     from conn_mask_rcnn.drawing.sheets import contact_sheet
-    from conn_mask_rcnn.files import atomic_path
+    from conn_mask_rcnn.media.encoding import write_picture
+    from conn_mask_rcnn.ownership import WrittenFiles
 
     photos = [
         (split.image_root / record["file_name"], record)
@@ -179,11 +190,8 @@ def _draw_contact_sheet(conversion: Conversion, path: Path) -> None:
     order = shuffled_positions([record["file_name"] for _, record in photos])
     order.sort(key=lambda position: photos[position][0] not in conversion.rotated_photos)
     sheet = contact_sheet(_draw_tile(*photos[position]) for position in order[:_SHEET_TILES])
-    exif = Image.Exif()
-    exif[ExifTags.Base.ImageDescription] = _SHEET_MARK
-    with atomic_path(path) as scratch:
-        file_format = Image.registered_extensions()[path.suffix.lower()]
-        Image.fromarray(sheet).save(scratch, file_format, exif=exif)
+    with WrittenFiles(option="--contact-sheet").replacing(path) as scratch:
+        write_picture(scratch, sheet)
 
 
 def _draw_tile(photo: Path, record: Record) -> tuple[np.ndarray, str]:
@@ -195,4 +203,7 @@ def _draw_tile(photo: Path, record: Record) -> tuple[np.ndarray, str]:
 
     image = read_image(photo)
     masks = np.array([decode_mask(label["segmentation"]) for label in record["annotations"]], bool)
-    return overlay(image, masks.reshape(-1, *image.shape[:2])), record["file_name"]
+    caption = record["file_name"]
+    if any(label["iscrowd"] for label in record["annotations"]):
+        caption = f"crowd: {caption}"
+    return overlay(image, masks.reshape(-1, *image.shape[:2])), caption

@@ -1,26 +1,21 @@
 """Replacing a dataset's boxes with a model's masks of what is in them."""
 
-import hashlib
-import sqlite3
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
-from contextlib import closing
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco_mask
-from tqdm import tqdm
 
 from conn_mask_rcnn.datasets.coco import Record, make_annotation, union_mask
+from conn_mask_rcnn.datasets.convert.answers import PhotoAnswers, Segmenter, label_each
 from conn_mask_rcnn.datasets.storage import Split
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.media.images import read_image
 from conn_mask_rcnn.media.rle import Rle, decode_mask, encode_mask
 
-# From a uint8 (H, W, 3) photo and (N, 4) corners, to each box's bool (H, W) mask and confidence.
-Segmenter = Callable[[np.ndarray, np.ndarray], Iterable[tuple[np.ndarray, float]]]
 Label = dict[str, Any]
 
 # A mask may reach beyond its box by this share of the box's sides.
@@ -70,18 +65,12 @@ class BoxMasker:
         if unknown := sorted(set(self.filters.skipped_classes).difference(names)):
             raise UserError(f"there is no class {unknown[0]!r} to skip, only {', '.join(names)}")
         records = []
-        self.store.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with closing(sqlite3.connect(self.store)) as answers:
-                answers.execute("CREATE TABLE IF NOT EXISTS masks (key PRIMARY KEY, counts, score)")
-                for record in tqdm(split.records, title, unit="photo", disable=None):
-                    labels = self._label(record, split, answers)
-                    if labels or not record["annotations"]:
-                        records.append(record | {"annotations": labels})
-                    else:
-                        self.tally["photos left out, as none of their objects is left"] += 1
-        except sqlite3.Error as error:
-            raise UserError(f"{self.store}: {error}. Remove it to start afresh") from error
+        label = partial(self._label, names)
+        for record, labels in label_each(split, title, self.store, label):
+            if labels or not record["annotations"]:
+                records.append(record | {"annotations": labels})
+            else:
+                self.tally["photos left out, as none of their objects is left"] += 1
         if not records:
             raise UserError(f"the filters leave no photo in the split {title}")
         if {label["iscrowd"] for record in records for label in record["annotations"]} == {1}:
@@ -89,8 +78,8 @@ class BoxMasker:
         has_boxes = any(a.get("is_box") for r in split.records for a in r["annotations"])
         return replace(split, records=records, labelled_by=self.name if has_boxes else "")
 
-    def _label(self, record: Record, split: Split, answers: sqlite3.Connection) -> list[Label]:
-        names, filters = list(split.categories.values()), self.filters
+    def _label(self, names: list[str], record: Record, answers: PhotoAnswers) -> list[Label]:
+        filters = self.filters
         smallest = max(1, filters.min_area * record["height"] * record["width"])
         labels = self._keep(
             record["annotations"],
@@ -102,7 +91,8 @@ class BoxMasker:
         labels = self._keep(labels, lambda label: _area(label) >= smallest, too_small)
         given = [label for label in labels if not label.get("is_box")]
         if boxes := [label for label in labels if label.get("is_box")]:
-            found = self._ask(split.image_root / record["file_name"], record, boxes, answers)
+            corners = [(x, y, x + w, y + h) for x, y, w, h in (box["bbox"] for box in boxes)]
+            found = answers.masks(self.segment, self.name, corners)
             labels = given + self._divide(boxes, found, union_mask(record | {"annotations": given}))
         smallest = max(smallest, filters.min_relative_area * max(map(_area, labels), default=0))
         labels = self._keep(labels, lambda label: _area(label) >= smallest, too_small)
@@ -113,25 +103,6 @@ class BoxMasker:
         kept = list(filter(test, labels))
         self.tally[cause] += len(labels) - len(kept)
         return kept
-
-    def _ask(
-        self, photo: Path, record: Record, boxes: list[Label], answers: sqlite3.Connection
-    ) -> list[tuple[Rle, float]]:
-        digest = hashlib.sha256(photo.read_bytes()).hexdigest()
-        corners = [(x, y, x + w, y + h) for x, y, w, h in (box["bbox"] for box in boxes)]
-        keys = [f"{self.name} {digest} {box}" for box in corners]
-
-        def stored(key: str) -> tuple[str, float]:
-            return answers.execute("SELECT counts, score FROM masks WHERE key=?", [key]).fetchone()
-
-        if new := {key: box for key, box in zip(keys, corners, strict=True) if not stored(key)}:
-            found = self.segment(read_image(photo), np.array(list(new.values())))
-            with answers:
-                for key, (mask, score) in zip(new, found, strict=True):
-                    row = key, encode_mask(mask)["counts"], score
-                    answers.execute("INSERT OR REPLACE INTO masks VALUES (?, ?, ?)", row)
-        size = [record["height"], record["width"]]
-        return [({"size": size, "counts": counts}, score) for counts, score in map(stored, keys)]
 
     def _divide(
         self, boxes: list[Label], found: list[tuple[Rle, float]], taken: np.ndarray

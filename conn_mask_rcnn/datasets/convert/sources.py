@@ -17,6 +17,7 @@ from conn_mask_rcnn.datasets.coco import (
 from conn_mask_rcnn.datasets.convert.box_masks import BoxMasker
 from conn_mask_rcnn.datasets.convert.boxes import read_boxes
 from conn_mask_rcnn.datasets.convert.discovery import Release
+from conn_mask_rcnn.datasets.convert.instance_masks import MaskDivider
 from conn_mask_rcnn.datasets.convert.labelling import SALIENT_CATEGORIES, Labeller
 from conn_mask_rcnn.datasets.convert.pairing import pair_folders
 from conn_mask_rcnn.datasets.layouts import Kind, Layout
@@ -26,6 +27,7 @@ from conn_mask_rcnn.datasets.storage import Split
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.media.listing import list_files, naming, unread_pictures
+from conn_mask_rcnn.predict.ledger import refuse_changed_photos
 from conn_mask_rcnn.problems import refuse_if_any
 
 
@@ -106,6 +108,13 @@ def convert_boxes(
     return replace(conversion, splits=splits, notes=conversion.notes + notes)
 
 
+def divide_masks(conversion: Conversion, divider: MaskDivider) -> Conversion:
+    """A dataset of binary masks as one of model-labelled instances."""
+    splits = {key: divider(split, key) for key, split in conversion.splits.items()}
+    notes = [f"{what}: {count:,}" for what, count in divider.tally.items()]
+    return replace(conversion, splits=splits, notes=conversion.notes + notes)
+
+
 def convert_predictions(folder: Path, images: Path, options: Options) -> Conversion:
     """A model-labelled dataset, from the instances that `connnet predict` wrote to `folder`."""
     if not (folder / RESULT_LIST).is_file():
@@ -123,6 +132,7 @@ def convert_predictions(folder: Path, images: Path, options: Options) -> Convers
     # These names are exact, so a photo that only shares a stem with one is another photo.
     absent = [r["file_name"] for r in coco.records if not (images / r["file_name"]).is_file()]
     refuse_if_any(absent, f"{images} lacks photos that {folder / IMAGE_LIST} lists")
+    refuse_changed_photos(folder, images)
     whole = replace(labeller.from_coco(coco, folder, images), labelled_by=" and ".join(models))
     return _divide(whole, options, labeller)
 

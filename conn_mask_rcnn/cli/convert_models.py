@@ -1,4 +1,4 @@
-"""The options of `connnet convert boxes`."""
+"""The options of the conversions in which a model makes labels: `boxes` and `--instances`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from conn_mask_rcnn.datasets.convert.box_masks import BoxMasker
+    from conn_mask_rcnn.datasets.convert.instance_masks import MaskDivider
+    from conn_mask_rcnn.inference.sam import Sam
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_box_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "labels", type=Path, metavar="LABELS", help="a folder of .xml or .txt files, or a COCO file"
     )
@@ -37,7 +39,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="X",
             help=f"{summary} (default: %(default)s)",
         )
-    model = parser.add_argument_group("the model")
+    _add_sam_arguments(parser.add_argument_group("the model"))
+
+
+def add_instance_arguments(parser: argparse.ArgumentParser) -> None:
+    models = parser.add_argument_group("instances from binary masks")
+    models.add_argument(
+        "--instances",
+        action="store_true",
+        help="divide each mask into model-labelled instances, and keep its outline",
+    )
+    models.add_argument(
+        "--detector",
+        default="facebook/detr-resnet-50",
+        metavar="NAME|FOLDER",
+        help="a DETR on the Hugging Face hub, or a copy of its folder (default: %(default)s)",
+    )
+    _add_sam_arguments(models)
+
+
+def _add_sam_arguments(model: argparse._ArgumentGroup) -> None:
     model.add_argument(
         "--sam",
         default="facebook/sam2.1-hiera-tiny",
@@ -57,13 +78,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def build_masker(args: argparse.Namespace) -> BoxMasker:
     from conn_mask_rcnn.datasets.convert.box_masks import BoxMasker, Filters
-    from conn_mask_rcnn.datasets.storage import datasets_root
+
+    filters = Filters(args.min_area, args.min_relative_area, args.min_confidence, args.skip_classes)
+    return BoxMasker(*_sam(args), _store(args), filters)
+
+
+def build_divider(args: argparse.Namespace) -> MaskDivider:
+    from conn_mask_rcnn.datasets.convert.instance_masks import MaskDivider
+    from conn_mask_rcnn.inference.detr import LONG_SIDE, Detr
+    from conn_mask_rcnn.inference.devices import choose_device
+
+    detr = Detr(args.detector, choose_device(args.device))
+    return MaskDivider(detr, _describe(args.detector, LONG_SIDE), *_sam(args), _store(args))
+
+
+def _sam(args: argparse.Namespace) -> tuple[Sam, str]:
     from conn_mask_rcnn.inference.devices import choose_device
     from conn_mask_rcnn.inference.sam import Sam
 
-    filters = Filters(args.min_area, args.min_relative_area, args.min_confidence, args.skip_classes)
     sam = Sam(args.sam, args.sam_size, choose_device(args.device))
-    # The dataset carries the name, and a folder's path may be private.
-    model = Path(args.sam).resolve().name if Path(args.sam).is_dir() else args.sam
-    store = datasets_root() / args.name / "sam_masks.sqlite"
-    return BoxMasker(sam, f"{model} at {args.sam_size} pixels", store, filters)
+    return sam, _describe(args.sam, args.sam_size)
+
+
+def _describe(model: str, size: int) -> str:
+    """The dataset carries this, and a folder's path may be private."""
+    name = Path(model).resolve().name if Path(model).is_dir() else model
+    return f"{name} at {size} pixels"
+
+
+def _store(args: argparse.Namespace) -> Path:
+    from conn_mask_rcnn.datasets.storage import datasets_root
+
+    return datasets_root() / args.name / "sam_masks.sqlite"
