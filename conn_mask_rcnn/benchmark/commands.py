@@ -92,14 +92,11 @@ def evaluate_maps(work: Workload) -> Iterator[Row]:
     }
     for size, files in sets.items():
         folders = _blurred_maps(work, files), files.masks
-        for options in ([], ["--structure"]):
-            ours = time_connnet("evaluate", "maps", *folders, *options)
-            peer = time_python(
-                "PySODMetrics", "-m", f"{__package__}.pysodmetrics", *folders, *options
-            )
-            yield speedup(
-                " ".join(["connnet evaluate maps", *options]) + size, ours, peer, str(files)
-            )
+        ours = time_connnet("evaluate", "maps", *folders)
+        peer = time_python(
+            "PySODMetrics", "-m", f"{__package__}.pysodmetrics", *folders, "--structure"
+        )
+        yield speedup(f"connnet evaluate maps{size}", ours, peer, str(files))
 
 
 def tenfold(work: Workload) -> Iterator[Row]:

@@ -13,8 +13,7 @@ from typing import Any
 from tabulate import tabulate
 
 from conn_mask_rcnn.benchmark.rows import Row
-from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.ownership import check_replaceable
+from conn_mask_rcnn.ownership import WrittenFiles
 from conn_mask_rcnn.parallel import core_count
 
 _COLUMNS = ("Row", "Ours", "Peer", "Result", "Peak memory", "Note")
@@ -47,8 +46,7 @@ class Report:
         self.json, self.markdown = folder / f"{stem}.json", folder / f"{stem}.md"
         self.hardware = hardware
         self.groups: dict[str, Any] = {}
-        check_replaceable(self.json, "--output", b'"hardware": {')
-        check_replaceable(self.markdown, "--output", b"# Benchmark: ")
+        WrittenFiles().check(self.json, self.markdown)
         if self.json.exists():
             self.groups = json.loads(self.json.read_bytes())["groups"]
 
@@ -59,7 +57,6 @@ class Report:
         software = {name: version(name) for name in ("torch", "onnxruntime")}
         software["python"] = sys.version.split()[0]
         content = {"hardware": self.hardware, "software": software, "groups": self.groups}
-        write_atomically(self.json, json.dumps(content, indent=2) + "\n")
         commands = dict.fromkeys(group["command"] for group in self.groups.values())
         paragraphs = [
             f"# Benchmark: {', '.join(self.hardware.values())}",
@@ -68,7 +65,8 @@ class Report:
             _table([row for group in self.groups.values() for row in group["rows"]]),
             _LEGEND,
         ]
-        write_atomically(self.markdown, "\n\n".join(paragraphs) + "\n")
+        texts = json.dumps(content, indent=2), "\n\n".join(paragraphs)
+        WrittenFiles().write({self.json: f"{texts[0]}\n", self.markdown: f"{texts[1]}\n"})
         return _table(records)
 
 

@@ -38,8 +38,8 @@ _SIZE_MULTIPLE = 32
 
 
 def rcnn_config(work: Workload, name: str, settings: dict[str, Any]) -> CfgNode:
-    weights = work.models[name] and URL_PREFIX + work.models[name]
-    settings = {"MODEL.DEVICE": work.device, "MODEL.WEIGHTS": weights} | settings
+    weights = {"MODEL.WEIGHTS": URL_PREFIX + work.models[name]} if work.models[name] else {}
+    settings = {"MODEL.DEVICE": work.device} | weights | settings
     return load_config(name, as_words(settings))
 
 

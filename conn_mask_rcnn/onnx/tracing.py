@@ -9,8 +9,6 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from conn_mask_rcnn.ownership import PRODUCER
-
 
 def trace(
     module: nn.Module,
@@ -42,7 +40,7 @@ def trace(
     model.graph.ClearField("value_info")
     for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.initializer):
         part.ClearField("metadata_props")  # stack traces, with the paths of this machine
-    model.producer_name = PRODUCER
+    model.producer_name = "conn_mask_rcnn"
     return model
 
 
