@@ -4,7 +4,7 @@ import os
 import shutil
 import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 
@@ -15,20 +15,23 @@ PARTIAL_SUFFIX = ".connnet-partial"
 def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which replaces `path` if the block succeeds.
 
-    `durable` also waits for the disk, so that the file survives a power cut, and removes
-    what killed processes left in the folder.
+    `durable` also waits for the disk, so that the file survives a power cut.
     """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Cut short, since the name itself may be as long as a name can be.
+    scratch = path.with_name(f".{path.name[:40]}.{token_hex(6)}{PARTIAL_SUFFIX}")
     try:
-        with _scratch_path(path.parent, clears_up=durable) as scratch:
-            yield scratch
-            if durable:
-                with scratch.open("rb+") as file:
-                    os.fsync(file.fileno())
-            scratch.replace(path)
+        yield scratch
+        if durable:
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
     except OSError as error:
-        if error.filename is None or PARTIAL_SUFFIX in Path(str(error.filename)).name:
+        if error.filename in (None, str(scratch)):
             error.filename = str(path)
         raise
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) -> None:
@@ -50,36 +53,22 @@ def folded(name: str | Path) -> str:
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
-    """Yield a hidden folder for unfinished files, and remove what killed processes left."""
-    with _scratch_path(parent, clears_up=True) as folder:
-        folder.mkdir()
-        yield folder
-
-
-@contextmanager
-def _scratch_path(parent: Path, *, clears_up: bool) -> Iterator[Path]:
-    """Yield an unused hidden name. A lock beside it tells others that its process is alive.
-
-    Without `clears_up` there is no search and no lock, for files that come by the thousand.
-    """
+    """Yield a hidden folder for unfinished files, and remove those that killed processes left."""
     from filelock import FileLock  # slow to import, and `--help` reads this module
 
     parent.mkdir(parents=True, exist_ok=True)
-    if clears_up:
-        for left in parent.glob(f".*{PARTIAL_SUFFIX}"):
-            with suppress(OSError), FileLock(f"{left}.lock", timeout=0):
-                _remove_scratch(left)
-    scratch = parent / f".{token_hex(6)}{PARTIAL_SUFFIX}"
+    for left in parent.glob(f".*{PARTIAL_SUFFIX}/"):
+        with suppress(OSError), FileLock(f"{left}.lock", timeout=0):  # a live process holds it
+            _remove_scratch(left)
+    folder = parent / f".{token_hex(6)}{PARTIAL_SUFFIX}"
     try:
-        with FileLock(f"{scratch}.lock") if clears_up else nullcontext():
-            yield scratch
+        with FileLock(f"{folder}.lock"):
+            folder.mkdir()
+            yield folder
     finally:
-        _remove_scratch(scratch)
+        _remove_scratch(folder)
 
 
-def _remove_scratch(scratch: Path) -> None:
-    if scratch.is_dir():
-        shutil.rmtree(scratch, ignore_errors=True)
-    for path in (scratch, Path(f"{scratch}.lock")):
-        with suppress(OSError):
-            path.unlink()
+def _remove_scratch(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    Path(f"{folder}.lock").unlink(missing_ok=True)

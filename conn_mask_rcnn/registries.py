@@ -4,11 +4,9 @@ import sys
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from conn_mask_rcnn.errors import UserError
-
-Part = TypeVar("Part", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
 # By the name of a part of a network, its files outside this package. A cached export follows them.
@@ -26,7 +24,7 @@ class Registry:
         self._shapes_networks = shapes_networks
         self._parts: dict[str, Any] = {}
 
-    def register(self, name: str | None = None) -> Callable[[Part], Part]:
+    def register[Part: Callable[..., Any]](self, name: str | None = None) -> Callable[[Part], Part]:
         """A decorator. The part goes by its own name, unless another is given."""
 
         def add(part: Part) -> Part:
@@ -49,6 +47,7 @@ class Registry:
 
 
 DECODER_REGISTRY = Registry("MODEL.CONNNET.DECODER", shapes_networks=True)
+INSTANCE_HEAD_REGISTRY = Registry("MODEL.INSTANCES.HEAD", shapes_networks=True)
 LOSS_REGISTRY = Registry("MODEL.CONNECTIVITY.EXTRA_LOSSES")
 AUGMENTATION_REGISTRY = Registry("INPUT.AUGMENT.EXTRA")
 HOOK_REGISTRY = Registry("SOLVER.HOOKS")

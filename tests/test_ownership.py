@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.files import PARTIAL_SUFFIX, atomic_path, write_atomically
 from conn_mask_rcnn.ownership import WrittenFiles, digest_of
 
 KILLED_WHILE_WRITING = """
@@ -55,14 +54,6 @@ def test_what_a_kill_left_goes_at_the_next_write_but_a_live_writers_file_stays(t
         scratch.write_text("whole")
         WrittenFiles().write({tmp_path / "b.txt": "meanwhile"})
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.txt", "b.txt"]
-
-
-def test_a_plain_write_clears_up_after_a_kill_too(tmp_path):
-    (tmp_path / f".train.json.0a1b{PARTIAL_SUFFIX}").write_text("half")
-    with atomic_path(tmp_path / "val.json") as scratch:
-        scratch.write_text("whole")
-        write_atomically(tmp_path / "train.json", "meanwhile")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["train.json", "val.json"]
 
 
 def test_a_cache_that_cannot_be_written_stops_nothing(scores, monkeypatch):

@@ -66,6 +66,9 @@ def _tiny_model(cfg):
         specific = f"{VIT} {INSTANCES}" if kind.finds_instances else VIT
     elif kind.is_network:
         specific = f"{SIZES} {RESNET}"
+    elif "detail" in cfg.MODEL.BACKBONE.NAME:
+        specific = f"{SIZES} {HEADS} {VIT.replace('MODEL.CONNNET.CANVAS 64', '')}"
+        specific += " MODEL.ROI_MASK_HEAD.CONV_DIM 32"  # for GroupNorm
     elif "timm" in cfg.MODEL.BACKBONE.NAME:
         specific = f"{SIZES} {HEADS} MODEL.ENCODER.NAME test_convnext"
     else:

@@ -2,8 +2,9 @@
 _BASE_: instances.yaml
 MODEL:
   WEIGHTS: connnet://instances
+  ENCODER: {MERGE: 0.25}
   CONNNET: {CANVAS: 256}
 SOLVER:
-  MAX_ITER: 3000
+  MAX_ITER: 4000
   BASE_LR: 0.0006
 OUTPUT_DIR: output/instances-fast

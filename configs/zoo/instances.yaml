@@ -1,29 +1,27 @@
+# The encoder's low-rank updates start from those of `objects`, and the rest afresh.
 _BASE_: ../base/zoo.yaml
 MODEL:
   META_ARCHITECTURE: ConnInstanceNet
-  ENCODER: {PATCH: 16, MERGE: 0.25}
-  CONNNET: {CANVAS: 352, DIM: 128}
-  INSTANCES: {HEAD: grouping, REGIONS: 64, DIM: 192, DEPTH: 3}
-# voc is model-labelled. docs/model_zoo.md has the command that makes it.
+  WEIGHTS: connnet://objects
+  ENCODER: {PATCH: 16, MERGE: 0.4}
+  CONNNET: {CANVAS: 384, DIM: 128}
+  INSTANCES: {HEAD: dividing, REGIONS: 64, DIM: 192, DEPTH: 3, SCORE_THRESHOLD: 0.0}
+# All three are model-labelled. docs/model_zoo.md has the commands that make them.
 DATASETS:
-  TRAIN: ("voc_train@not1of12", "si_train", "duts_train@not1of20")
-  TRAIN_SHARES: (0.625, 0.25, 0.125)
-  VAL: ("si_val", "voc_train@1of12")
-  TEST: ("si_test",)
+  TRAIN: ("duts_instances_train@not1of20", "voc_salient_train@not1of20", "voc_train@not1of20")
+  TRAIN_SHARES: (0.625, 0.22, 0.155)
+  GROUPING_ONLY: ("voc_train@not1of20",)
+  MAX_REPEATS: 2
+  VAL: ("duts_instances_train@1of20",)
+  TEST: ("duts_instances_test",)
 INPUT:
   AUGMENT:
-    ZOOM: [0.85, 1.35]
-    STRETCH: 1.2
-    COLOR: 0.3
-    BLUR: 0.07
-    CLOSE: 0.06
-    EMPTY: 0.025
-    PASTE: 0.12
-    COLLAGE: 0.04
+    {ZOOM: [0.8, 1.3], STRETCH: 1.2, BLUR: 0.12, CLOSE: 0.12, EMPTY: 0.03, PASTE: 0.12, COLLAGE: 0.03}
 SOLVER:
-  IMS_PER_BATCH: 16
-  MAX_ITER: 6000
-  BASE_LR: 0.001
+  MAX_ITER: 9000
+  BASE_LR: 0.0012
+  WARMUP_ITERS: 200
+  COMPILE: True
 TEST:
   SELECT_BY: ap
 OUTPUT_DIR: output/instances

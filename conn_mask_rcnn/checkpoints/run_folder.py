@@ -78,7 +78,7 @@ class RunFolder:
             for dataset in tests:
                 self._written.check(*_predictions_in(self.predictions(dataset)))
             self.reserve(self.log)
-            for path in self._find(f"inference/*/map/**/.*{PARTIAL_SUFFIX}"):
+            for path in self._find(f".*.*{PARTIAL_SUFFIX}"):
                 path.unlink()
             try:
                 yield

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from conn_mask_rcnn.checkpoints.header import OPTIMIZER_PREFIX, Header, misfit, read_header
 from conn_mask_rcnn.checkpoints.limits import check_size
 from conn_mask_rcnn.config import config_to_values, kind_of, merge_overrides
+from conn_mask_rcnn.config.kinds import DETAIL_BACKBONE
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.networks.build import Network, build_network
@@ -25,7 +26,8 @@ from conn_mask_rcnn.ownership import digest_of
 def has_frozen_encoder(cfg: CfgNode) -> bool:
     """Whether training leaves the pretrained weights as they are, and a file leaves them out."""
     encoder = cfg.MODEL.ENCODER
-    return kind_of(cfg).is_network and encoder.LORA_RANK > 0 and encoder.PRETRAINED
+    can_freeze = kind_of(cfg).is_network or cfg.MODEL.BACKBONE.NAME == DETAIL_BACKBONE
+    return can_freeze and encoder.LORA_RANK > 0 and encoder.PRETRAINED
 
 
 def encoder_fingerprint(cfg: CfgNode) -> str:

@@ -21,7 +21,7 @@ def has_trained_weights(cfg: Any) -> bool:
 
 def is_foreign(weights: str | Path) -> bool:
     """Whether it is one of Detectron2's own files, which carry no config."""
-    return str(weights).endswith((".pkl", ".pth"))
+    return str(weights).endswith((".pkl", ".pth")) or str(weights).startswith("catalog://")
 
 
 def strip_url(weights: str) -> str:

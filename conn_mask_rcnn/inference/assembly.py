@@ -1,15 +1,18 @@
 """From a network's maps to a prediction at the photo's size."""
 
+from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.inference.prediction import Prediction
+from conn_mask_rcnn.inference.maps import Maps
+from conn_mask_rcnn.inference.prediction import Origin, Prediction
 from conn_mask_rcnn.inference.subject import Subject
 from conn_mask_rcnn.matting.mattes import Matte
 from conn_mask_rcnn.matting.pyramid import largest_within
 from conn_mask_rcnn.media.images import Photo
+from conn_mask_rcnn.media.owners import absorb_specks, enlarge_owners, owner_numbers
 
 # Masks are worked out at up to this many pixels, and interpolated beyond.
 WORKING_PIXELS = 4_200_000
@@ -17,21 +20,12 @@ WORKING_PIXELS = 4_200_000
 _PLAIN_PIXELS = 500_000
 
 
-class Maps(NamedTuple):
-    """What a runtime gives for one photo: less to move off a GPU than the masks would be."""
-
-    saliency: np.ndarray  # float32 (h, w)
-    owners: np.ndarray | None = None  # uint8 (h, w): 0, or k + 1 where instance k lies
-    scores: np.ndarray | None = None  # float32 (K,)
-    classes: np.ndarray | None = None  # int64 (K,), or None where there is one class
-    ids: np.ndarray | None = None  # int64 (K,), in a video
-
-
 class Settings(NamedTuple):
     mask_threshold: float
     score_threshold: float
     refine_edges: bool  # in a large photo, outlines follow the matte
     threads: int
+    divides: bool = False  # the instances share out the mask, and have no outline of their own
 
 
 def network_level(levels: list[np.ndarray], canvas: int) -> np.ndarray:
@@ -57,43 +51,71 @@ def assemble(
     alpha = photo.alpha
     if alpha is not None:
         alpha = cv2.resize(alpha, size, interpolation=cv2.INTER_AREA)
-    owners, wanted = None, np.zeros(0, np.int64)
-    if maps.owners is not None and maps.scores is not None:
-        wanted = np.flatnonzero(maps.scores >= settings.score_threshold)
-        kept_labels = np.zeros(256, np.uint8)
-        kept_labels[wanted + 1] = wanted + 1
-        owners = cv2.LUT(maps.owners, kept_labels)
     # Copies free a GPU's staging memory.
-    matte = Matte(levels, maps.saliency.copy(), owners, threshold, settings.threads)
+    maps = _without_low_scores(Maps(*(f if f is None else f.copy() for f in maps)), settings)
+    outlined = None if settings.divides else maps.owners
+    matte = Matte(levels, maps.saliency, outlined, threshold, settings.threads)
     is_refined = settings.refine_edges and photo.pixels.size // 3 > _PLAIN_PIXELS
-    saliency = matte.refined_saliency() if is_refined else matte.saliency
-    saliency = saliency if saliency.shape[::-1] == size else cv2.resize(saliency, size)
+    saliency = cv2.resize(matte.refined_saliency() if is_refined else matte.saliency, size)
     if alpha is not None:
         saliency[alpha == 0] = 0
-    if owners is None or maps.scores is None:
-        return Prediction(saliency, saliency > threshold, subject=Subject(photo, matte))
+    mask = saliency > threshold
+    if maps.owners is None or maps.scores is None:
+        return Prediction(saliency, mask, subject=Subject(photo, matte))
 
-    if is_refined:
-        owners, inside = matte.territories, cv2.resize(matte.coarse_opacity, size) > 127
-        alpha = inside if alpha is None else np.logical_and(inside, alpha)
-    masks = np.empty((len(wanted), size[1], size[0]), bool)
-    boxes = np.empty((len(wanted), 4), np.float32)
-    for index, mask, box in zip(wanted.tolist(), masks, boxes, strict=True):
-        mask[:] = enlarge_mask(owners == index + 1, size, alpha)
-        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-        box[:] = x, y, x + width, y + height
-    if not (is_found := boxes[:, 2] > 0).all():
-        wanted, masks, boxes = wanted[is_found], masks[is_found], boxes[is_found]
+    if settings.divides:
+        owned = mask
+    elif is_refined:
+        owned = cv2.resize(matte.coarse_opacity, size) > 127
+    else:
+        owned = enlarge_mask(maps.owners > 0, size, None)
+    owners = enlarge_owners(maps.owners, owned if alpha is None else owned & (alpha > 0))
+    if settings.divides or is_refined:
+        absorb_specks(owners)
+    if settings.divides:
+        saliency[mask & (owners == 0)] = 0
+        mask = owners > 0
+    found, masks, boxes = _split(owners)
     return Prediction(
         saliency,
-        saliency > threshold,
+        mask,
         masks,
-        maps.scores[wanted],
+        maps.scores[found],
         boxes,
-        np.zeros(len(wanted), np.int64) if maps.classes is None else maps.classes[wanted],
-        None if maps.ids is None else maps.ids[wanted],
-        subject=Subject(photo, matte, (wanted + 1).tolist()),
+        np.zeros(len(found), np.int64) if maps.classes is None else maps.classes[found],
+        None if maps.ids is None else maps.ids[found],
+        subject=Subject(photo, matte, owners, (found + 1).tolist()),
+        origin=Origin(maps, partial(_assemble_chosen, photo, levels, settings, full_size)),
     )
+
+
+def _assemble_chosen(
+    photo: Photo, levels: list[np.ndarray], settings: Settings, full_size: bool, maps: Maps
+) -> Prediction:
+    """For the maps of what a user has chosen, which stays whatever it scores."""
+    settings = settings._replace(score_threshold=0.0, divides=True)
+    return assemble(maps, photo, levels, settings, full_size=full_size)
+
+
+def _without_low_scores(maps: Maps, settings: Settings) -> Maps:
+    if maps.owners is None or maps.scores is None:
+        return maps
+    kept = np.flatnonzero(maps.scores >= settings.score_threshold) + 1
+    numbers = np.zeros(256, np.uint8)
+    numbers[kept] = kept
+    return maps._replace(owners=cv2.LUT(maps.owners, numbers))
+
+
+def _split(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (N,) instances that have pixels, their (N, H, W) masks and (N, 4) boxes."""
+    found = np.array([number - 1 for number in owner_numbers(owners)], np.int64)
+    masks = np.empty((len(found), *owners.shape), bool)
+    boxes = np.empty((len(found), 4), np.float32)
+    for index, mask, box in zip(found.tolist(), masks, boxes, strict=True):
+        np.equal(owners, index + 1, out=mask)
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        box[:] = x, y, x + width, y + height
+    return found, masks, boxes
 
 
 def enlarge_mask(mask: np.ndarray, size: tuple[int, int], alpha: np.ndarray | None) -> np.ndarray:

@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -12,8 +11,6 @@ from PIL import Image
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.media.decoding import open_image
 from conn_mask_rcnn.media.images import ImageSource, in_memory
-
-Item = TypeVar("Item")
 
 _BATCH_PIXELS = 8_400_000
 # Beyond this, a photo is the only one in memory.
@@ -46,7 +43,7 @@ def split_batches(
         yield batch, total
 
 
-def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The same items, each handed on once the next has been set going."""
     waiting = next(items, None)
     while waiting is not None:

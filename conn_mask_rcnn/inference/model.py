@@ -57,7 +57,8 @@ class Model:
     @property
     def label(self) -> str:
         """Tells it from other models, in a few words."""
-        return f"{self.weights.stem} ({self.digest[:8]})" + " with TTA" * self.cfg.TEST.AUG.ENABLED
+        label = f"{self.weights.stem} ({self.digest[:8]})"
+        return f"{label} with TTA" if self.cfg.TEST.AUG.ENABLED else label
 
     @property
     def kind(self) -> Kind:

@@ -1,13 +1,25 @@
 """What a model finds in one photo."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from conn_mask_rcnn.inference.subject import DEFAULT_MARGIN, Background, Subject
+from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.inference.maps import Maps
+from conn_mask_rcnn.inference.prompts import Box, Point, as_maps, choose
+from conn_mask_rcnn.inference.subject import DEFAULT_MARGIN, NO_INSTANCES, Background, Subject
 from conn_mask_rcnn.media.encoding import tagged_image
+
+
+class Origin(NamedTuple):
+    """The maps that a prediction was made of, and the way to make one of other maps."""
+
+    maps: Maps
+    assemble: Callable[[Maps], "Prediction"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +29,8 @@ class Prediction:
     Attributes:
         saliency: float32 (H, W) in [0, 1].
         mask: bool (H, W), where the saliency is above the mask threshold.
-        masks: bool (N, H, W), best first. They do not overlap.
+        masks: bool (N, H, W), best first. They do not overlap. Those of `instances` and
+            `instances-fast` divide `mask` among them.
         scores: float32 (N,) in [0, 1].
         boxes: float32 (N, 4) as x0, y0, x1, y1 in pixels, tight around the masks.
         classes: int64 (N,), positions in `Predictor.class_names`.
@@ -32,11 +45,58 @@ class Prediction:
     classes: np.ndarray | None = None
     ids: np.ndarray | None = None
     subject: Subject = field(kw_only=True, repr=False)
+    origin: Origin | None = field(default=None, kw_only=True, repr=False)
 
     @cached_property
     def alpha(self) -> np.ndarray:
         """The matte, float32 (H, W) in [0, 1]. With an instance model, that of all of `masks`."""
         return self.subject.opacity() / np.float32(255)
+
+    def select(
+        self,
+        instances: Sequence[int] | None = None,
+        *,
+        points: Sequence[Point] = (),
+        not_points: Sequence[Point] = (),
+        box: Box | None = None,
+    ) -> "Prediction":
+        """A prediction of only the chosen objects. The network does not run again.
+
+        >>> result.select(instances=[0, 2]).cutout()
+        >>> result.select(points=[(420, 310)], not_points=[(90, 300)]).mask
+
+        Args:
+            instances: positions in `masks`.
+            points: (x, y) pixels, each of which adds the object there, salient or not. An object
+                that the model had not found has a score of 0.
+            not_points: each takes away the object there, or its side of an object that also has
+                a point. Given alone, they take from all the instances.
+            box: x0, y0, x1, y1. It adds the instances in it, or else the object that fits it.
+        """
+        if self.origin is None:
+            raise UserError(NO_INSTANCES)
+        labels = None if instances is None else [self.subject.label_of(i) for i in instances]
+        if not (len(points) or len(not_points)) and box is None:
+            return self if labels is None else self._only(labels)
+        if labels is None:
+            labels = [] if len(points) or box is not None else list(self.subject.labels or ())
+        maps, size = self.origin.maps, self.subject.photo.pixels.shape[1::-1]
+        chosen = choose(maps, size, labels, points, not_points, box)
+        if all(each.is_whole and each.label in (self.subject.labels or ()) for each in chosen):
+            return self._only([each.label for each in chosen])
+        return self.origin.assemble(as_maps(chosen, maps))
+
+    def _only(self, labels: Sequence[int]) -> "Prediction":
+        """The instances that the subject's owners call so, as they are and in their order."""
+        assert self.masks is not None and self.subject.labels is not None
+        positions = [n for n, label in enumerate(self.subject.labels) if label in labels]
+        rows = [
+            values if values is None else values[positions]
+            for values in (self.masks, self.scores, self.boxes, self.classes, self.ids)
+        ]
+        subject = replace(self.subject, labels=[self.subject.labels[n] for n in positions])
+        mask = self.masks[positions].any(0)
+        return Prediction(self.saliency * mask, mask, *rows, subject=subject, origin=self.origin)
 
     def cutout(
         self,

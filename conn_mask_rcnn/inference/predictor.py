@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 
 from conn_mask_rcnn.errors import UserError, needing_extras
-from conn_mask_rcnn.inference.assembly import Maps, Settings, assemble, network_level
+from conn_mask_rcnn.inference.assembly import Settings, assemble, network_level
 from conn_mask_rcnn.inference.batching import detached, is_giant, one_ahead, split_batches
 from conn_mask_rcnn.inference.devices import choose_device
+from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.inference.prediction import Prediction
 from conn_mask_rcnn.inference.temporal_smoothing import steady
@@ -147,7 +148,11 @@ class Predictor:
 
     @property
     def _settings(self) -> Settings:
-        return Settings(self.mask_threshold, self.score_threshold, self.refine_edges, self.threads)
+        thresholds, divides = (
+            (self.mask_threshold, self.score_threshold),
+            self.model.kind.divides_mask,
+        )
+        return Settings(*thresholds, self.refine_edges, self.threads, divides)
 
     def _batches(
         self, images: Iterable[ImageSource], finish: Callable[[_Decoded, Callable[[], Maps]], Any]
@@ -166,7 +171,9 @@ class Predictor:
             for are_giant, run in groupby(split_batches(sources, size), lambda b: is_giant(b[1])):
                 ahead = iter if are_giant else one_ahead
                 decoding = (pool.map(_try_decoding, batch) for batch, _ in run)
-                yield from map(list, ahead(map(start, ahead(decoding))))
+                finishing = (start(batch) for batch in ahead(decoding))
+                for batch in ahead(finishing):
+                    yield list(batch)
 
     def _start_runtime(self, thread_limit: int) -> Runtime:
         """OpenCV's and PyTorch's threads are the whole process's, so they are only ever lowered."""
@@ -186,7 +193,7 @@ class Predictor:
         return OnnxRuntime(graph_of(model, self.threads), self.threads)
 
     def _start(self, batch: list[_Decoded]) -> list[Callable[[], Maps]]:
-        canvas = self.model.cfg.MODEL.CONNNET.CANVAS * self.model.kind.has_canvas
+        canvas = self.model.cfg.MODEL.CONNNET.CANVAS if self.model.kind.has_canvas else 0
         photos = [network_level(each.levels, canvas) for each in batch]
         return self._runtime(photos, self.mask_threshold, self.score_threshold) if photos else []
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.matting.mattes import Matte
 from conn_mask_rcnn.media.colours import from_srgb, to_srgb
 from conn_mask_rcnn.media.images import ImageSource, Photo, is_one_image, read_photo
+from conn_mask_rcnn.media.owners import enlarge_owners, owner_numbers
 
 Background = ImageSource | Sequence[int]
 # A background that has been read: BLUR, or in sRGB a colour or a uint8 (h, w, 3) picture.
@@ -22,26 +24,34 @@ Backdrop = str | tuple[int, int, int] | np.ndarray
 
 BLUR = "blur"
 DEFAULT_MARGIN = 0.05
+NO_INSTANCES = 'this model does not tell objects apart: use the model "instances"'
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`labels` are those that the prediction's instances have in the matte's owners."""
+    """
+    Attributes:
+        owners: With an instance model, uint8 at the prediction's size: k + 1 where instance k lies.
+        labels: What `owners` calls the prediction's instances, which may be only some of them.
+    """
 
     photo: Photo
     matte: Matte
+    owners: np.ndarray | None = None
     labels: Sequence[int] | None = None
 
     def opacity(self, instance: int | None = None) -> np.ndarray:
         """A new uint8 (H, W) array, at the photo's size."""
-        opacity = self.matte.opacity
-        if instance is not None:
-            label = self._label_of(instance)
-            own = np.where(self.matte.territories == label, np.uint8(255), np.uint8(0))
-            opacity = cv2.multiply(opacity, cv2.resize(own, opacity.shape[::-1]), scale=1 / 255)
-        opacity = cv2.resize(opacity, self.photo.pixels.shape[1::-1])
+        labels = self.labels if instance is None else [self.label_of(instance)]
+        opacity = cv2.resize(self.matte.opacity, self.photo.pixels.shape[1::-1])
         if self.photo.alpha is not None:
             cv2.multiply(opacity, self.photo.alpha, opacity, scale=1 / 255)
+        if self.owners is not None and labels is not None:
+            if not labels:
+                opacity[:] = 0
+            elif set(labels) != set(owner_numbers(self.owners)):
+                # Each pixel is wholly one instance's, so that the layers stack up with no seam.
+                opacity *= np.isin(self._territories, labels)
         return opacity
 
     def cut_out(
@@ -67,9 +77,15 @@ class Subject:
             backdrop = int(red), int(green), int(blue)
         return cutout(pixels, opacity, backdrop, in_place=in_place)
 
-    def _label_of(self, instance: int) -> int:
+    @cached_property
+    def _territories(self) -> np.ndarray:
+        """uint8 (H, W): the owners of all pixels, so that soft hair has one too."""
+        assert self.owners is not None
+        return enlarge_owners(self.owners, np.ones(self.photo.pixels.shape[:2], bool))
+
+    def label_of(self, instance: int) -> int:
         if self.labels is None:
-            raise UserError('this model does not tell objects apart: use the model "instances"')
+            raise UserError(NO_INSTANCES)
         if not -len(self.labels) <= instance < len(self.labels):
             raise UserError(f"there is no instance {instance}: {len(self.labels)} were found")
         return self.labels[instance]

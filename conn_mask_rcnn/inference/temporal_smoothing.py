@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.inference.assembly import Maps
+from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.inference.motion import Motion, flow_image
 from conn_mask_rcnn.inference.tracking import Tracker
-
-Payload = TypeVar("Payload")
 
 # What a frame counts for, against its neighbour that is nearer to the one in question.
 _DECAY = 0.9
@@ -31,7 +29,7 @@ class _Detection(NamedTuple):
 
 
 @dataclass
-class _Frame(Generic[Payload]):
+class _Frame[Payload]:
     payload: Payload
     maps: Maps
     grey: np.ndarray
@@ -41,7 +39,7 @@ class _Frame(Generic[Payload]):
     from_next: Motion | None = None
 
 
-def steady(
+def steady[Payload](
     frames: Iterable[tuple[Payload, np.ndarray, Maps]], score_threshold: float
 ) -> Iterator[tuple[Payload, Maps]]:
     """Each frame is anything that is to be handed on, its uint8 (H, W, 3) pixels and its maps."""
@@ -71,7 +69,7 @@ def steady(
     yield from _finish(waiting, len(waiting))
 
 
-def _finish(frames: list[_Frame[Payload]], count: int) -> list[tuple[Payload, Maps]]:
+def _finish[Payload](frames: list[_Frame[Payload]], count: int) -> list[tuple[Payload, Maps]]:
     """The first `count` frames, from a pass backwards through all of them."""
     later: _Channels = {}
     detections: dict[int, _Detection] = {}
@@ -98,7 +96,9 @@ def _add_carried(own: _Channels, neighbours: _Channels, motion: Motion | None) -
     return sums
 
 
-def _as_maps(frame: _Frame[Payload], means: _Channels, detections: dict[int, _Detection]) -> Maps:
+def _as_maps[Payload](
+    frame: _Frame[Payload], means: _Channels, detections: dict[int, _Detection]
+) -> Maps:
     size = frame.maps.saliency.shape[::-1]
     mean, own = (cv2.resize(each[_SALIENCY], size) for each in (means, frame.own))
     # The frame's own fine detail comes back, where its neighbours agree with it.
@@ -115,7 +115,7 @@ def _as_maps(frame: _Frame[Payload], means: _Channels, detections: dict[int, _De
         owners *= cv2.resize(votes.sum(0), size) > 0.5
     scores = np.array([detections[number].score for number in ids], np.float32)
     classes = np.array([detections[number].category for number in ids], np.int64)
-    return Maps(saliency, owners, scores, classes, np.array(ids, np.int64))
+    return Maps(saliency, owners, scores, classes, ids=np.array(ids, np.int64))
 
 
 def _shrunk(values: np.ndarray, grey: np.ndarray) -> np.ndarray:

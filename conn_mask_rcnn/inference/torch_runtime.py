@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from conn_mask_rcnn.inference.assembly import Maps
+from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.networks.folding import fold_constants
 from conn_mask_rcnn.networks.pipeline import CoarseMaps, Pipeline
 from conn_mask_rcnn.networks.replay import Replay
@@ -77,9 +77,13 @@ class TorchRuntime:
         whole = self._replays[len(batch)](batch, score_threshold)
         if whole.instances is not None and whole.scores is not None:
             # Worth a wait for the count: enlarging all the slots would cost more than the network.
-            count = max(1, int((whole.scores >= score_threshold).sum(1).max()))
+            is_found = (whole.scores >= score_threshold) & (whole.scores > 0)
+            count = max(1, int(is_found.sum(1).max()))
+            by_instance = {
+                name: getattr(whole, name) for name in ("instances", "scores", "classes")
+            }
             whole = whole._replace(
-                instances=whole.instances[:, :count], scores=whole.scores[:, :count]
+                **{n: f[:, :count] for n, f in by_instance.items() if f is not None}
             )
         ends = list(accumulate(counts, initial=0))
         return [

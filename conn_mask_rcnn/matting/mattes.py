@@ -51,22 +51,12 @@ class Matte:
         curve = np.interp(range(256), (0, middle, 255), (0, 128, 255))
         prior = cv2.LUT(levels, curve.astype(np.uint8))
         if self.owners is not None:
-            kept = (self._base_owners > 0) * np.uint8(255)
+            owners = cv2.resize(self.owners, self._base_size, interpolation=cv2.INTER_NEAREST_EXACT)
+            kept = (owners > 0) * np.uint8(255)
             square = np.ones((2 * _INSTANCE_SLACK + 1,) * 2, np.uint8)
             prior = prior.clip(cv2.erode(kept, square), cv2.dilate(kept, square))
         is_inside = prior > 127
         return cv2.copyTo(prior, near_outline(is_inside, _DOUBT_REACH), is_inside * np.uint8(255))
-
-    @cached_property
-    def territories(self) -> np.ndarray:
-        """uint8 at the smallest level: k + 1 where instance k is the nearest, to share out hair."""
-        owners = self._base_owners
-        if not owners.any():
-            return owners
-        nearest = cv2.distanceTransformWithLabels(
-            (owners == 0).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-        )[1]
-        return owners[owners > 0][nearest - 1]
 
     def refined_saliency(self) -> np.ndarray:
         """float32 at the smallest level: the map, with the matte's outline."""
@@ -77,8 +67,3 @@ class Matte:
     @property
     def _base_size(self) -> tuple[int, int]:
         return self.levels[0].shape[1::-1]
-
-    @cached_property
-    def _base_owners(self) -> np.ndarray:
-        assert self.owners is not None
-        return cv2.resize(self.owners, self._base_size, interpolation=cv2.INTER_NEAREST_EXACT)

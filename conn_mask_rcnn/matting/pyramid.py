@@ -13,6 +13,7 @@ MATTE_PIXELS = 26_000_000
 
 def build_pyramid(photo: Photo) -> list[np.ndarray]:
     """The copies of up to MATTE_PIXELS, smallest first, each uint8 (h, w, 3) as a model sees it."""
+    photo = photo.for_model()
     levels: list[np.ndarray] = []
     while True:
         if (pixels := photo.pixels.size // 3) <= MATTE_PIXELS:

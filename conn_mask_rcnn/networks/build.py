@@ -4,13 +4,13 @@ from fvcore.common.config import CfgNode
 
 from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.networks.dividing_net import DividingNet
 from conn_mask_rcnn.networks.grouping_net import GroupingNet
 from conn_mask_rcnn.networks.object_net import ObjectNet
 from conn_mask_rcnn.networks.region_net import RegionNet
+from conn_mask_rcnn.registries import INSTANCE_HEAD_REGISTRY
 
-Network = ObjectNet | GroupingNet | RegionNet
-
-_INSTANCE_NETWORKS: dict[str, type[Network]] = {"grouping": GroupingNet, "regions": RegionNet}
+Network = ObjectNet | DividingNet | GroupingNet | RegionNet
 
 
 def build_network(cfg: CfgNode, *, pretrained: bool = True) -> Network:
@@ -24,9 +24,8 @@ def build_network(cfg: CfgNode, *, pretrained: bool = True) -> Network:
         return ObjectNet.from_config(cfg, pretrained=pretrained)
     if not cfg.MODEL.CONNNET.CANVAS:
         raise UserError("ConnInstanceNet has static shapes: set MODEL.CONNNET.CANVAS")
-    if (head := cfg.MODEL.INSTANCES.HEAD) not in _INSTANCE_NETWORKS:
-        raise UserError(f"MODEL.INSTANCES.HEAD is {head!r}: use {' or '.join(_INSTANCE_NETWORKS)}")
-    return _INSTANCE_NETWORKS[head].from_config(cfg, pretrained=pretrained)
+    head = INSTANCE_HEAD_REGISTRY.get(cfg.MODEL.INSTANCES.HEAD)
+    return head.from_config(cfg, pretrained=pretrained)
 
 
 def check_test_augmentation(cfg: CfgNode) -> None:

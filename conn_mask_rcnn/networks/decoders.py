@@ -190,8 +190,12 @@ class DetailDecoder(Decoder):
         levels = zip(self.norms, features, strict=True)
         return torch.cat([norm(level.permute(0, 2, 3, 1)) for norm, level in levels], dim=-1)
 
+    def fuse(self, merged: Tensor, stem_2: Tensor) -> Tensor:
+        """The merged levels with the detail of the stem's first map: (N, dim / 4, H / 4, W / 4)."""
+        stem_4 = self.stem_4(stem_2)
+        return self.fuse_4(stem_4 + resize(self.coarse(merged), stem_4.shape[-2:]))
+
     def decode(self, merged: Tensor, pixels: Tensor) -> Decoded:
         stem_2 = self.stem_2(pixels)
-        stem_4 = self.stem_4(stem_2)
-        fine = self.fuse_4(stem_4 + resize(self.coarse(merged), stem_4.shape[-2:]))
+        fine = self.fuse(merged, stem_2)
         return Decoded(self.head(stem_2 + resize(self.narrow(fine), stem_2.shape[-2:])), fine)

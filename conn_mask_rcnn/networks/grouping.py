@@ -144,9 +144,14 @@ class GroupingHead(nn.Module):
         return Groups(rounds, features, self.score(features).squeeze(2).float())
 
 
-def pick_groups(groups: Groups, count: int) -> tuple[Tensor, Tensor]:
-    """One cell for each object: the (N, count) scores, best first, and the (N, count) cells."""
+def pick_groups(groups: Groups, count: int, salient: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """One cell for each object: the (N, count) scores, best first, and the (N, count) cells.
+
+    `salient` is (N, L), how much of each cell is. With it, only the salient cells are shared out.
+    """
     members, scores = groups.rounds[-1].links.sigmoid(), groups.score_logits.sigmoid()
+    if salient is not None:
+        scores = scores * (salient / _FULL_COVERAGE).clamp(max=1)
     cells = scores.shape[1]
     scores = scores * (1 - 1e-6 * torch.arange(cells, device=scores.device))  # so that none tie
     # Non-maximum suppression without a loop: a cell yields to better ones that link to it, unless
@@ -155,7 +160,10 @@ def pick_groups(groups: Groups, count: int) -> tuple[Tensor, Tensor]:
     standing = 1 - threats.amax(1)
     standing = 1 - (threats * standing.unsqueeze(2)).amax(1)
     seeds = (scores * standing).topk(min(count, cells)).indices
-    scores, order = rank_instances(pick(members, seeds) > 0.5, scores.gather(1, seeds))
+    masks = pick(members, seeds) > 0.5
+    if salient is not None:
+        masks = masks & (salient.unsqueeze(1) > _FULL_COVERAGE / 2)
+    scores, order = rank_instances(masks, scores.gather(1, seeds))
     return scores, seeds.gather(1, order)
 
 
@@ -173,8 +181,14 @@ def group_targets(shares: Tensor, boxes: Tensor, salient: Tensor) -> GroupTarget
     return GroupTargets(owners, coverage, pick(shares, owners), pick(boxes, owners), weights, known)
 
 
-def grouping_losses(groups: Groups, targets: GroupTargets, trust: Tensor) -> dict[str, Tensor]:
-    """`trust` is (N, 1): how much each image's division into instances counts."""
+def grouping_losses(
+    groups: Groups, targets: GroupTargets, trust: Tensor, scored: Tensor
+) -> dict[str, Tensor]:
+    """
+    Args:
+        trust: (N, 1), how much each image's division into instances counts.
+        scored: (N, L), 1 for the cells whose score is trained.
+    """
     weights = targets.weights * trust
     weights = weights / weights.sum().clamp(min=1)
     link_errors, box_errors = [], []
@@ -189,7 +203,7 @@ def grouping_losses(groups: Groups, targets: GroupTargets, trust: Tensor) -> dic
     fit = fit / torch.maximum(found, targets.links).sum(2).clamp(min=0.1)
     wanted = fit * (targets.coverage / _FULL_COVERAGE).clamp(max=1)
     entropy = F.binary_cross_entropy_with_logits(groups.score_logits, wanted, reduction="none")
-    focal = entropy * (groups.score_logits.sigmoid() - wanted).abs() * targets.known
+    focal = entropy * (groups.score_logits.sigmoid() - wanted).abs() * scored
     focal = focal * (1 + _CELLS_PER_INSTANCE * targets.weights)
     return {
         "loss_links": _LINK_WEIGHT * (torch.stack(link_errors).mean(0) * weights).sum(),

@@ -13,6 +13,7 @@ from conn_mask_rcnn.networks.encoder import Encoder
 from conn_mask_rcnn.networks.grouping import (
     GroupingHead,
     Groups,
+    GroupTargets,
     group_targets,
     grouping_losses,
     mask_loss,
@@ -22,20 +23,21 @@ from conn_mask_rcnn.networks.layers import conv_block, resize
 from conn_mask_rcnn.networks.ranking import drop_low_scores, mask_confidence
 from conn_mask_rcnn.networks.regions import mask_boxes, pick
 from conn_mask_rcnn.networks.structures import UNOWNED, Batch, Links, Logits
+from conn_mask_rcnn.registries import INSTANCE_HEAD_REGISTRY
 
 _TRAINED_MASKS = 8
 _PIXEL_DIM = 32
 # Logits are clamped, so that a very sure one cannot outvote the others at an outline.
-_LOWEST_LINK = -12.0
+LOWEST_LINK = -12.0
 _SALIENCY_RANGE = (-8.0, 4.0)
-_MASK_WEIGHT = 2.0
+MASK_WEIGHT = 2.0
 # A cell teaches a mask only if its object covers this share of it.
 _MIN_SEED_COVERAGE = 0.3
 # Labels that merge touching objects still teach what is whole, so they count a little.
 _MERGED_TRUST = 0.4
 
 
-class _Features(NamedTuple):
+class Features(NamedTuple):
     cube: Tensor  # (N, C, H, W) logits
     saliency: Tensor  # (N, 1, H, W) logits
     pixels: Tensor  # (N, dim, H / 4, W / 4) embeddings
@@ -43,6 +45,17 @@ class _Features(NamedTuple):
     grid: tuple[int, int]
 
 
+class Lesson(NamedTuple):
+    """What a batch teaches the groups, and the K cells of each image whose masks are trained."""
+
+    targets: GroupTargets
+    trust: Tensor  # (N, 1) how much each image's division counts
+    seeds: Tensor  # (N, K) cells
+    masks: Tensor  # (N, K, H, W) float: their objects
+    weights: Tensor  # (N, K) that sum to 1
+
+
+@INSTANCE_HEAD_REGISTRY.register("grouping")
 class GroupingNet(nn.Module):
     """A mask is one cell's links, sharpened by pixel embeddings and the saliency."""
 
@@ -96,12 +109,24 @@ class GroupingNet(nn.Module):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = self.forward_features(batch.images)
+        lesson = self.lesson(batch, features.grid)
+        wanted = F.avg_pool2d(lesson.masks, 2)
+        known = (batch.labels[:, None, ::2, ::2] != UNOWNED).float()
+        logits = self._masks(features, lesson.seeds, F.avg_pool2d(features.saliency, 2))
+        errors = mask_loss(logits.flatten(2), wanted.flatten(2), known.flatten(2))
+        return {
+            "loss_connectivity": self.links.loss(features.cube, batch.labels).mean(),
+            **grouping_losses(features.groups, lesson.targets, lesson.trust, lesson.targets.known),
+            "loss_mask": MASK_WEIGHT * (errors * lesson.weights).sum(),
+        }
+
+    def lesson(self, batch: Batch, grid: tuple[int, int]) -> Lesson:
         # Cells learn from quarter-size masks. Ids come largest first, so the smallest miss out.
         labels = batch.labels.unsqueeze(1)
         ids = torch.arange(1, self.max_labels + 1, device=labels.device, dtype=torch.uint8)
         masks = labels[..., 1::4, 1::4] == ids.view(1, -1, 1, 1)
-        shares = F.adaptive_avg_pool2d(masks.float(), features.grid).flatten(2)
-        salient = F.adaptive_avg_pool2d((labels != 0).float(), features.grid).flatten(1)
+        shares = F.adaptive_avg_pool2d(masks.float(), grid).flatten(2)
+        salient = F.adaptive_avg_pool2d((labels != 0).float(), grid).flatten(1)
         targets = group_targets(shares, mask_boxes(masks) / masks.shape[-1], salient)
         trust = torch.where(batch.merged, _MERGED_TRUST, 1.0).unsqueeze(1)
 
@@ -109,20 +134,13 @@ class GroupingNet(nn.Module):
         noise = torch.empty_like(targets.weights).exponential_()
         seeds = (targets.weights / noise).topk(min(_TRAINED_MASKS, noise.shape[1])).indices
         seed_ids = (targets.owners.gather(1, seeds) + 1).to(torch.uint8)
-        wanted = F.avg_pool2d((labels == seed_ids[..., None, None]).float(), 2)
-        known = (labels[..., ::2, ::2] != UNOWNED).float()
-        logits = self._masks(features, seeds, F.avg_pool2d(features.saliency, 2))
-        errors = mask_loss(logits.flatten(2), wanted.flatten(2), known.flatten(2))
+        seed_masks = (labels == seed_ids[..., None, None]).float()
         # A photo with more objects counts more, though it has no more masks.
         objects = (shares.amax(2) > 0).sum(1, keepdim=True)
         weights = (targets.coverage.gather(1, seeds) > _MIN_SEED_COVERAGE) * trust * objects.sqrt()
-        return {
-            "loss_connectivity": self.links.loss(features.cube, batch.labels).mean(),
-            **grouping_losses(features.groups, targets, trust),
-            "loss_mask": _MASK_WEIGHT * (errors * weights).sum() / weights.sum().clamp(min=1),
-        }
+        return Lesson(targets, trust, seeds, seed_masks, weights / weights.sum().clamp(min=1))
 
-    def forward_features(self, images: Tensor) -> _Features:
+    def forward_features(self, images: Tensor) -> Features:
         """All that does not depend on which instances are picked in (N, 3, H, W) images."""
         pixels = self.encoder.normalize(images)
         levels = self.decoder.stack(self.encoder(pixels))
@@ -130,14 +148,14 @@ class GroupingNet(nn.Module):
         groups, grid = self.grouping(levels), (levels.shape[1], levels.shape[2])
         cells = self.embed_cells(groups.features).unflatten(1, grid).permute(0, 3, 1, 2)
         embeddings = self.embed_pixels(self.embed_detail(fine) + resize(cells, fine.shape[-2:]))
-        return _Features(cube, self.links.decode(cube.detach()), embeddings, groups, grid)
+        return Features(cube, self.links.decode(cube.detach()), embeddings, groups, grid)
 
-    def _masks(self, features: _Features, seeds: Tensor, saliency: Tensor) -> Tensor:
+    def _masks(self, features: Features, seeds: Tensor, saliency: Tensor) -> Tensor:
         """(N, K, H, W) logits of (N, K) cells' objects, at the size of (N, 1, H, W) `saliency`."""
         groups, size = features.groups, features.pixels.shape[-2:]
         kernels = self.kernels(pick(groups.features, seeds))
         detail = (kernels[..., 2:] @ features.pixels.flatten(2)).unflatten(2, size).float()
-        rows = pick(groups.rounds[-1].links, seeds).clamp(min=_LOWEST_LINK)
+        rows = pick(groups.rounds[-1].links, seeds).clamp(min=LOWEST_LINK)
         bias, gain = kernels[..., :2, None, None].float().unbind(2)
         own = detail + resize(rows.unflatten(2, features.grid), size) + bias
         outline = saliency.clamp(*_SALIENCY_RANGE) - 1

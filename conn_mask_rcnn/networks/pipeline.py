@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.networks.layers import resize
+from conn_mask_rcnn.networks.ranking import DROPPED_LOGIT
 from conn_mask_rcnn.networks.regions import mask_boxes
-
-_DROPPED_LOGIT = -1e3
+from conn_mask_rcnn.networks.structures import Logits
 
 
 class Sizing(NamedTuple):
@@ -24,7 +24,7 @@ class Sizing(NamedTuple):
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Sizing":
         return cls(
-            cfg.MODEL.CONNNET.CANVAS * kind_of(cfg).has_canvas,
+            cfg.MODEL.CONNNET.CANVAS if kind_of(cfg).has_canvas else 0,
             cfg.INPUT.MIN_SIZE_TEST,
             cfg.INPUT.MAX_SIZE_TEST,
         )
@@ -50,25 +50,39 @@ class CoarseMaps(NamedTuple):
     instances: Tensor | None = None  # (N, K, h, w) above 0 where one that scores enough lies
     scores: Tensor | None = None  # (N, K)
     classes: Tensor | None = None  # (N, K)
+    # In float16, the fields of `CellMasks`.
+    rows: Tensor | None = None
+    kernels: Tensor | None = None
+    pixels: Tensor | None = None
 
 
 class Pipeline(nn.Module):
     """Shrink, predict and enlarge, apart, so that a runtime can batch and replay the middle one."""
 
-    def __init__(self, network: nn.Module, sizing: Sizing, *, refine_edges: bool = True) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        sizing: Sizing,
+        *,
+        refine_edges: bool = True,
+        divides: bool = False,
+    ) -> None:
         """
         Args:
             network: takes (N, 3, h, w) RGB from 0 to 255 and a least score, and gives `Logits`.
             refine_edges: tells the caller that a large photo's outlines are to follow its matte.
+            divides: the network's instances share out its saliency mask.
         """
         super().__init__()
         self.network = network
         self.sizing = sizing
         self.refine_edges = refine_edges
+        self.divides = divides
 
     @classmethod
     def from_config(cls, cfg: CfgNode, network: nn.Module) -> "Pipeline":
-        return cls(network, Sizing.from_config(cfg), refine_edges=cfg.TEST.REFINE_EDGES)
+        sizing, divides = Sizing.from_config(cfg), kind_of(cfg).divides_mask
+        return cls(network, sizing, refine_edges=cfg.TEST.REFINE_EDGES, divides=divides)
 
     def shrink(self, photos: Tensor) -> Tensor:
         """(N, 3, H, W) float photos to the network's (N, 3, h, w) input."""
@@ -76,14 +90,26 @@ class Pipeline(nn.Module):
 
     def predict(self, small: Tensor, score_threshold: Tensor) -> CoarseMaps:
         """`small` is what `shrink` gives, and the threshold has no dimensions."""
-        outlines, instances, scores, classes = self.network(small, score_threshold)
-        if instances is not None:
-            weights = scores[:, :, None, None]
-            instances = instances.masked_fill(weights < score_threshold, _DROPPED_LOGIT)
-            outlines = torch.cat([outlines, instances.amax(1, keepdim=True)], dim=1)
+        return self.keep(self.network(small, score_threshold), score_threshold)
+
+    def keep(self, logits: Logits, score_threshold: Tensor) -> CoarseMaps:
+        """The maps of the instances that score enough. Any others in `logits` change nothing."""
+        saliency, instances, scores, classes, cells = logits
+        if instances is None or scores is None:
+            return CoarseMaps(saliency)
+        weights = scores[:, :, None, None]
+        is_left_out = weights < score_threshold
+        kept = instances.masked_fill(is_left_out, DROPPED_LOGIT)
+        if self.divides:
+            # An instance that is left out takes its pixels with it.
+            left_out = instances.masked_fill(~is_left_out, DROPPED_LOGIT)
+            lead = kept.amax(1, keepdim=True) - left_out.amax(1, keepdim=True)
+            outlines = torch.minimum(saliency, resize(lead, saliency.shape[-2:]))
+        else:
+            outlines = torch.cat([saliency, kept.amax(1, keepdim=True)], dim=1)
             # Weighted by score, or a poor duplicate would take pixels from the best instance.
-            instances = torch.minimum(instances, instances * weights)
-        return CoarseMaps(outlines, instances, scores, classes)
+            kept = torch.minimum(kept, kept * weights)
+        return CoarseMaps(outlines, kept, scores, classes, *(part.half() for part in cells or ()))
 
     def enlarge(
         self, coarse: CoarseMaps, size: Sequence[int], mask_threshold: Tensor | float
@@ -92,15 +118,15 @@ class Pipeline(nn.Module):
 
         Returns:
             The (N, H, W) saliency in [0, 1]. With instances, also the (N, H, W) uint8 owners, 0
-            for none and k + 1 for instance k, the (N, K) scores and any (N, K) classes.
+            for none and k + 1 for instance k, the (N, K) scores and any further fields of `coarse`.
         """
         maps = resize(coarse.outlines, size).sigmoid().unbind(1)
         if coarse.instances is None or coarse.scores is None:
             return maps
-        saliency, is_owned = maps[0], maps[1] > mask_threshold
+        saliency, is_owned = maps[0], maps[-1] > mask_threshold
         owners = resize(coarse.instances, size).argmax(1).add(1).to(torch.uint8)
-        classes = () if coarse.classes is None else (coarse.classes,)
-        return saliency, owners * is_owned, coarse.scores, *classes
+        further = coarse.classes, coarse.rows, coarse.kernels, coarse.pixels
+        return saliency, owners * is_owned, coarse.scores, *(f for f in further if f is not None)
 
 
 def split_owners(owners: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:

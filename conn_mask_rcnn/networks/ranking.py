@@ -5,6 +5,9 @@ from torch import Tensor
 
 from conn_mask_rcnn.networks.regions import pick
 
+# The logit of an instance that is left out, everywhere.
+DROPPED_LOGIT = -1e3
+
 
 def rank_instances(masks: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     """Lower each score by the share of its mask that better instances have taken, then sort.

@@ -24,6 +24,7 @@ from conn_mask_rcnn.networks.ranking import drop_low_scores, rank_mask_logits
 from conn_mask_rcnn.networks.region_head import Ownership, OwnershipHead
 from conn_mask_rcnn.networks.regions import box_iou, crop, mask_boxes, paste, pick
 from conn_mask_rcnn.networks.structures import Batch, Links, Logits
+from conn_mask_rcnn.registries import INSTANCE_HEAD_REGISTRY
 
 # A region is its box grown by this share of its size on each side, so that it cuts nothing.
 # Boxes fit unseen photos less well than those of training.
@@ -45,6 +46,7 @@ class _WholeImage(NamedTuple):
     overlaps: Tensor  # (N, L, L) IoU of each two cells' boxes
 
 
+@INSTANCE_HEAD_REGISTRY.register("regions")
 class RegionNet(nn.Module):
     """A detector proposes regions, and a head predicts which pixels of each its object owns."""
 

@@ -2,15 +2,12 @@
 
 import gc
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-Result = TypeVar("Result")
 
-
-class Replay(Generic[Result]):
+class Replay[Result]:
     """Calls `function` plainly at first, then captures it, and from then on replays it.
 
     Each replay overwrites the tensors that the last one returned.

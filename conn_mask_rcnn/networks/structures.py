@@ -46,6 +46,7 @@ class Logits(NamedTuple):
     instances: Tensor | None = None  # (N, K, h, w), best first
     scores: Tensor | None = None  # (N, K) in [0, 1]
     classes: Tensor | None = None  # (N, K) int64, or None where there is one class
+    cells: CellMasks | None = None  # for a model that can outline the object at any point
 
 
 def neighborhood_of(cfg: CfgNode) -> Neighborhood:

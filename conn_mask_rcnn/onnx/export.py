@@ -10,7 +10,7 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.inference.assembly import Maps
+from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.matting.export import WholeMatte
 from conn_mask_rcnn.networks.pipeline import Pipeline, split_owners
 from conn_mask_rcnn.onnx.quantization import quantize_blocks
@@ -52,7 +52,7 @@ class _PredictionGraph(nn.Module):
         subject = saliency > self.thresholds[0]
         fields = [saliency, subject]
         if instances:
-            owners, scores = instances
+            owners, scores = instances[:2]
             masks, boxes, found = split_owners(owners, scores.shape[0])
             fields += [masks, scores.index_select(0, found), boxes]
             subject = owners > 0
@@ -101,7 +101,9 @@ def export_onnx(
     """
     # This file is for any runtime and processor, so it has an older opset and safe weights.
     graph = _PredictionGraph(_MapsGraph(pipeline, 7 if int8 else 32), thresholds, matte)
-    names = ["alpha"] * matte + ["saliency", "mask", "masks", "scores", "boxes"]
+    names = ["saliency", "mask", "masks", "scores", "boxes"]
+    if matte:
+        names.insert(0, "alpha")
     model = trace(graph, {"image": predictor_inputs()["image"]}, IMAGE_AXES, names)
     if int8:  # so that the file holds the integers, and not what they are made from
         opsets = list(model.opset_import)

@@ -12,7 +12,7 @@ from torch.func import functional_call
 
 from conn_mask_rcnn.checkpoints.weights import load_network
 from conn_mask_rcnn.files import write_atomically
-from conn_mask_rcnn.inference.assembly import Maps
+from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.networks.pipeline import Pipeline
 from conn_mask_rcnn.onnx.export import (

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.inference.assembly import Maps
+from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.onnx.cache import cached_export
 from conn_mask_rcnn.onnx.sessions import bind, start_session
@@ -33,7 +33,7 @@ def graph_of(model: Model, threads: int = 1) -> Path | bytes:
 
         return bind(export_for_predictor(model.build_pipeline(), weight_bits=bits), {}, threads)
 
-    parts = options.META_ARCHITECTURE, options.CONNNET.DECODER
+    parts = options.META_ARCHITECTURE, options.CONNNET.DECODER, options.INSTANCES.HEAD
     sources = [shipped.file] if shipped else [f for p in parts for f in network_sources.get(p, ())]
     # The bits are in the recipe, since machines may share a home folder.
     return cached_export(model.weights.stem, f"{model.digest} {bits}", export, sources)

@@ -39,6 +39,8 @@ def graph_settings(cfg: CfgNode) -> dict[str, Any]:
     """All of a config that shapes its graph."""
     keys = flatten(cfg.MODEL, "MODEL.")
     shaping = {k: v for k, v in keys.items() if is_under(k, _SHAPING_KEYS) and k not in _FREE_KEYS}
+    if offsets := keys["MODEL.CONNECTIVITY.OFFSETS"]:  # no shipped graph has any
+        shaping["offsets"] = offsets
     return shaping | {"instances": max_instances(cfg)}
 
 

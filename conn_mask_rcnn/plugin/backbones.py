@@ -8,44 +8,40 @@ from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, FPN, Backbone
 from detectron2.modeling.backbone.fpn import LastLevelMaxPool
-from torch import Tensor
+from torch import Tensor, nn
 
+from conn_mask_rcnn.checkpoints.weights import has_frozen_encoder
 from conn_mask_rcnn.checkpoints.zoo import has_trained_weights
+from conn_mask_rcnn.networks.decoders import DetailDecoder
 from conn_mask_rcnn.networks.encoder import STAGES, Encoder, create_body
-from conn_mask_rcnn.networks.layers import resize
+from conn_mask_rcnn.networks.layers import conv_block, resize
 from conn_mask_rcnn.plugin.batches import swap_channels
 
 _STRIDES = (4, 8, 16, 32)
 
 
-class TimmBackbone(Backbone):
-    """Four of a timm model's levels as "res2" to "res5", resized to strides 4 to 32 if need be."""
+class _EncoderBackbone(Backbone):
+    """An `Encoder`, which takes its pixels in its own way and not in the detector's."""
 
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(
-        self,
-        encoder: Encoder,
-        pixel_mean: list[float],
-        pixel_std: list[float],
-        image_format: str,
-        fixed_size: tuple[int, int] | None = None,
-    ) -> None:
-        """
-        Args:
-            pixel_mean, pixel_std, image_format: how the detector prepares its images.
-            fixed_size: the one size that the encoder takes, if it is such a model.
-        """
+    def __init__(self, cfg: CfgNode) -> None:
         super().__init__()
-        self.encoder = encoder
-        self.image_format = image_format
-        self.fixed_size = fixed_size
-        for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
+        model, name = cfg.MODEL, cfg.MODEL.ENCODER.NAME
+        takes_any_size = name.partition(".")[0] in timm.list_models(module="vision_transformer")
+        options: dict[str, Any] = {"dynamic_img_size": True} if takes_any_size else {}
+        is_read = has_frozen_encoder(cfg) or not has_trained_weights(cfg)
+        body = create_body(model.ENCODER, pretrained=is_read, **options)
+        is_fixed = body.pretrained_cfg.get("fixed_input_size") and not takes_any_size
+        self.encoder = Encoder(body)
+        self.image_format = cfg.INPUT.FORMAT
+        self.fixed_size = body.pretrained_cfg["input_size"][1:] if is_fixed else None
+        for name, values in (("pixel_mean", model.PIXEL_MEAN), ("pixel_std", model.PIXEL_STD)):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
 
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        """(N, 3, H, W) as the detector normalised them, to (N, C, H / stride, W / stride) maps."""
+    def encoder_input(self, images: Tensor) -> Tensor:
+        """(N, 3, H, W) as the detector normalised them, at a size and scale for the encoder."""
         height, width = images.shape[-2:]
         images = swap_channels(images * self.pixel_std + self.pixel_mean, self.image_format)
         if self.fixed_size:
@@ -55,8 +51,17 @@ class TimmBackbone(Backbone):
             images = resize(
                 images, [max(1, round(side / patch)) * patch for side in (height, width)]
             )
+        return self.encoder.normalize(images)
+
+
+class TimmBackbone(_EncoderBackbone):
+    """Four of a timm model's levels as "res2" to "res5", resized to strides 4 to 32 if need be."""
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """(N, 3, H, W) to (N, C, H / stride, W / stride) maps."""
+        height, width = images.shape[-2:]
         levels = {}
-        features = self.encoder(self.encoder.normalize(images))
+        features = self.encoder(self.encoder_input(images))
         for name, stride, level in zip(STAGES, _STRIDES, features, strict=True):
             wanted = height // stride, width // stride
             levels[name] = level if level.shape[-2:] == wanted else resize(level, wanted)
@@ -67,17 +72,53 @@ class TimmBackbone(Backbone):
         return {name: ShapeSpec(channels=width, stride=stride) for name, width, stride in shapes}
 
 
+class DetailBackbone(_EncoderBackbone):
+    """A vision transformer under the detail decoder, as in the zoo's ConnNets.
+
+    "p4" has the transformer's features, for proposals. "p2" adds the pixels' detail, so that the
+    mask of a large object gets it too, which a pyramid gives only to small ones.
+    """
+
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__(cfg)
+        dim, self.channels = cfg.MODEL.CONNNET.DIM, cfg.MODEL.FPN.OUT_CHANNELS
+        self.decoder = DetailDecoder(self.encoder, dim, links=1)
+        del self.decoder.narrow, self.decoder.head  # the ROI heads take their place
+        self.coarse = nn.Sequential(
+            conv_block(dim, self.channels), conv_block(self.channels, self.channels)
+        )
+        self.fine = nn.Conv2d(dim // 4, self.channels, 1)
+
+    @property
+    def size_divisibility(self) -> int:
+        return 16
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """(N, 3, H, W) to (N, C, H / stride, W / stride) maps."""
+        height, width = images.shape[-2:]
+        pixels = self.encoder_input(images)
+        merged = self.decoder.merge(self.encoder(pixels))
+        fine = self.fine(self.decoder.fuse(merged, self.decoder.stem_2(pixels)))
+        coarse = resize(self.coarse(merged), (height // 16, width // 16))
+        size = height // 4, width // 4
+        return {"p2": resize(fine, size) + resize(coarse, size), "p4": coarse}
+
+    def output_shape(self) -> dict[str, ShapeSpec]:
+        strides = {"p2": 4, "p4": 16}
+        return {name: ShapeSpec(self.channels, stride=stride) for name, stride in strides.items()}
+
+
+@BACKBONE_REGISTRY.register()
+def build_detail_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> DetailBackbone:
+    return DetailBackbone(cfg)
+
+
 @BACKBONE_REGISTRY.register()
 def build_timm_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FPN:
     """MODEL.ENCODER under Detectron2's FPN, which gives "p2" to "p6"."""
-    model, name = cfg.MODEL, cfg.MODEL.ENCODER.NAME
-    takes_any_size = name.partition(".")[0] in timm.list_models(module="vision_transformer")
-    options: dict[str, Any] = {"dynamic_img_size": True} if takes_any_size else {}
-    body = create_body(model.ENCODER, pretrained=not has_trained_weights(cfg), **options)
-    is_fixed = body.pretrained_cfg.get("fixed_input_size") and not takes_any_size
-    size = body.pretrained_cfg["input_size"][1:] if is_fixed else None
+    model = cfg.MODEL
     return FPN(
-        TimmBackbone(Encoder(body), model.PIXEL_MEAN, model.PIXEL_STD, cfg.INPUT.FORMAT, size),
+        TimmBackbone(cfg),
         in_features=model.FPN.IN_FEATURES,
         out_channels=model.FPN.OUT_CHANNELS,
         norm=model.FPN.NORM,

@@ -23,6 +23,7 @@ from conn_mask_rcnn.config import kind_of
 from conn_mask_rcnn.config.values import differences, is_under
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.networks.encoder import Encoder
+from conn_mask_rcnn.networks.structures import neighborhood_of
 from conn_mask_rcnn.plugin.configuration import settle_config
 from conn_mask_rcnn.plugin.foreign_weights import (
     at_home,
@@ -83,10 +84,18 @@ def check_weights(cfg: CfgNode, *, strict: bool) -> None:
     if not source or source.startswith(IMAGENET_PREFIX) or is_foreign(source):
         return
     header = read_header(path := find_weights(source))
-    binding = _NETWORK_BINDING_KEYS if kind_of(cfg).is_network else _DETECTOR_BINDING_KEYS
+    has_network = kind_of(cfg).is_network or kind_of(header.cfg()).is_network
+    binding = _NETWORK_BINDING_KEYS if has_network else _DETECTOR_BINDING_KEYS
     for key, (then, now) in differences(header.cfg(), cfg).items():
         if is_under(key, binding):
             raise UserError(f"{path} was trained with {key} {then}, but the config has {now}")
+    # Further training can teach the channels other offsets.
+    then, now = neighborhood_of(header.cfg()).offsets, neighborhood_of(cfg).offsets
+    if strict and then != now:
+        raise UserError(
+            f"{path} was trained with the MODEL.CONNECTIVITY offsets {then!s:.200}, "
+            f"but the config has {now!s:.200}"
+        )
     check_fit(path, header, cfg, partial(_build_shapes, cfg) if strict else None)
 
 
@@ -99,8 +108,11 @@ def load_weights(cfg: CfgNode, model: nn.Module, *, strict: bool) -> Loaded:
     elif is_foreign(source):
         state = _read_foreign(cfg, model)
     else:
-        path = find_weights(source)
-        state, training_sets = read_state(path), read_header(path).training_sets
+        header = read_header(path := find_weights(source))
+        state, training_sets = read_state(path), header.training_sets
+        if kind_of(header.cfg()).is_network and not kind_of(cfg).is_network:
+            # A detail backbone is a ConnNet's encoder and decoder, and can start from them.
+            state = {f"backbone.{name}": tensor for name, tensor in state.items()}
     may_lack = () if strict else _names_outside_backbone(model)
     lacking = load_state(model, state, source, whole=not has_frozen_encoder(cfg), may_lack=may_lack)
     layers = {".".join(name.split(".")[:-1][:3] or [name]) for name in lacking}

@@ -40,8 +40,10 @@ class Inputs:
         # What an earlier run wrote, and what this one will, is no input unless it is asked for.
         has_results = (output / IMAGE_LIST).exists() or (output / RECORD_FILE).exists()
         folders = (output / name for each in OUTPUTS.values() for name in each.folders)
-        self._results = [os.path.realpath(f) for f in folders if has_results or not f.exists()]
-        self._holds_results = lru_cache(64)(self._is_among_results)
+        results = [os.path.realpath(f) for f in folders if has_results or not f.exists()]
+        self._holds_results = lru_cache(64)(
+            lambda folder: any(map(Path(os.path.realpath(folder)).is_relative_to, results))
+        )
         sources: list[tuple[Path, Iterator[Path]]] = []
         videos: list[Path] = []
         for pattern in patterns:
@@ -59,7 +61,10 @@ class Inputs:
         anchors = [path / "_" if path.is_dir() else path for path, _ in sources]
         names = _short_names([*anchors, *videos], may_shorten=len(patterns) > 1)
         self._sources = list(zip(sources, names, strict=False))
-        self.videos = list(map(Input, videos, names[len(anchors) :]))
+        self.videos = [
+            Input(path, name)
+            for name, path in dict(zip(names[len(anchors) :], videos, strict=True)).items()
+        ]
 
     @property
     def has_photos(self) -> bool:
@@ -76,10 +81,6 @@ class Inputs:
     def notes(self) -> list[str]:
         """On the files that have been passed over so far."""
         return self._unread.notes() + self._unnamed.notes()
-
-    def _is_among_results(self, folder: Path) -> bool:
-        real = Path(os.path.realpath(folder))
-        return any(real.is_relative_to(results) for results in self._results)
 
     def _walk(self, source: Path, pattern: str) -> Iterator[Path]:
         if source.is_dir():
@@ -133,14 +134,11 @@ def _short_names(paths: list[Path], *, may_shorten: bool) -> list[Path]:
         branches[name.parts[0]].append(name.parent)
     trunks = {top: Path(os.path.commonpath(folders)).parts for top, folders in branches.items()}
     starts = {top: max(0, len(trunk) - 1) for top, trunk in trunks.items()}
-    while clashing := _clashing_branches(trunks, starts):
-        for top in clashing:
-            starts[top] -= 1
-    return [Path(*name.parts[starts[name.parts[0]] :]) for name in names]
-
-
-def _clashing_branches(trunks: dict[str, tuple[str, ...]], starts: dict[str, int]) -> list[str]:
-    """Those that would start with the same name as another, and can start further up."""
-    firsts = {top: trunk[starts[top]] if trunk else top for top, trunk in trunks.items()}
-    uses = Counter(first.casefold() for first in firsts.values())
-    return [top for top, first in firsts.items() if uses[first.casefold()] > 1 and starts[top]]
+    while True:
+        firsts = {top: (trunks[top] or (top,))[start].casefold() for top, start in starts.items()}
+        uses = Counter(firsts.values())
+        if not (
+            clashes := [top for top, first in firsts.items() if uses[first] > 1 and starts[top]]
+        ):
+            return [Path(*name.parts[starts[name.parts[0]] :]) for name in names]
+        starts |= {top: starts[top] - 1 for top in clashes}

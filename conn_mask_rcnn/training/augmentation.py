@@ -83,19 +83,19 @@ class Augmentation:
         classes = canvases.classes
         if self.paste:
             images, labels, classes = self._paste_objects(images, labels, classes)
-        merged = canvases.merged
+        merged, grouping_only = canvases.merged, canvases.grouping_only
         if self.collage:
             chosen = chance(self.collage, sizes)
             collage = make_collages(Batch(images, labels, classes, merged))
             images = torch.where(chosen, collage.images, images)
             labels = torch.where(chosen, collage.labels, labels)
             classes = torch.where(chosen.view(-1, 1), collage.classes, classes)
-            merged = merged & ~chosen.flatten()
+            merged, grouping_only = merged & ~chosen.flatten(), grouping_only & ~chosen.flatten()
         if self.blur:
             images = torch.where(chance(self.blur, sizes), _as_thumbnails(images), images)
         if self.color:
             images = self._shift_colors(images)
-        batch = Batch(images, labels.squeeze(1).to(torch.uint8), classes, merged)
+        batch = Batch(images, labels.squeeze(1).to(torch.uint8), classes, merged, grouping_only)
         for augment in self.extra:
             batch = augment(batch)
         return batch

@@ -34,6 +34,10 @@ class CanvasLoader:
         self._cfg = cfg
         self.start = 0
         datasets = load_datasets(cfg, "TRAIN")
+        if strays := sorted(set(cfg.DATASETS.GROUPING_ONLY).difference(cfg.DATASETS.TRAIN)):
+            raise UserError(
+                f"DATASETS.GROUPING_ONLY names {strays[0]}, and DATASETS.TRAIN does not"
+            )
         self.digest = _digest(datasets)
         has_instances = any(dataset.kind == "instances" for dataset in datasets)
         self._samples = [_samples(cfg, dataset, has_instances) for dataset in datasets]
@@ -111,9 +115,15 @@ def training_records(cfg: CfgNode, dataset: Dataset) -> list[Record]:
 def _samples(cfg: CfgNode, dataset: Dataset, beside_instances: bool) -> list[Sample]:
     splits = dataset.kind == "binary" and kind_of(cfg).finds_instances
     min_area = cfg.DATASETS.MIN_COMPONENT_AREA if splits else None
-    return [
-        Sample(r, min_area, splits and beside_instances) for r in training_records(cfg, dataset)
-    ]
+    records = training_records(cfg, dataset)
+    if not kind_of(cfg).is_network:  # a detector would learn that such a photo shows nothing
+        records = [record for record in records if not _has_only_crowds(record)]
+    is_grouping_only = dataset.name in cfg.DATASETS.GROUPING_ONLY
+    return [Sample(r, min_area, splits and beside_instances, is_grouping_only) for r in records]
+
+
+def _has_only_crowds(record: Record) -> bool:
+    return {label["iscrowd"] for label in record["annotations"]} == {1}
 
 
 def _repeats(samples: list[Sample], most: int) -> list[int]:

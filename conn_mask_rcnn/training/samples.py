@@ -21,6 +21,7 @@ class Canvases(NamedTuple):
     sizes: Tensor  # (N, 2) float32 width and height
     classes: Tensor  # (N, 256) int64
     merged: Tensor  # (N,) bool
+    grouping_only: Tensor  # (N,) bool
 
 
 class Sample(NamedTuple):
@@ -28,6 +29,7 @@ class Sample(NamedTuple):
     # Split a binary mask into components of at least this share of the image. None: do not.
     min_component_area: float | None = None
     merged: bool = False
+    grouping_only: bool = False
 
 
 def read_record_photo(record: Record) -> np.ndarray:
@@ -65,7 +67,8 @@ def decode_sample(sample: Sample, side: int) -> tuple[np.ndarray, ...]:
     pixels = cv2.copyMakeBorder(
         cv2.merge([photo, labels]), 0, side - height, 0, side - width, cv2.BORDER_CONSTANT
     )
-    return pixels, np.array([width, height], np.float32), classes, np.array(sample.merged)
+    size = np.array([width, height], np.float32)
+    return pixels, size, classes, np.array(sample.merged), np.array(sample.grouping_only)
 
 
 def _shrink_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:

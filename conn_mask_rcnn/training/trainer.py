@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.config import CfgNode
+from detectron2.data import MetadataCatalog, build_detection_test_loader
 from detectron2.engine import DefaultTrainer, HookBase, TrainerBase
 from detectron2.engine.hooks import PreciseBN
-from detectron2.evaluation import DatasetEvaluator, verify_results
+from detectron2.evaluation import COCOEvaluator, DatasetEvaluator, verify_results
 from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
 from detectron2.utils.events import EventWriter, JSONWriter, TensorboardXWriter
@@ -41,6 +42,7 @@ from conn_mask_rcnn.plugin.initialization import (
     check_weights,
     load_weights,
 )
+from conn_mask_rcnn.plugin.paths import scratch_folder
 from conn_mask_rcnn.plugin.unused_keys import LOADER_RULES, TEST_RULES, refuse_unused_keys
 from conn_mask_rcnn.registries import HOOK_REGISTRY
 from conn_mask_rcnn.training import evaluation, hooks, solver, state
@@ -111,10 +113,19 @@ class Trainer(TrainerBase):
     @classmethod
     def build_test_loader(cls, cfg: CfgNode, dataset_name: str) -> Iterable[Any]:
         refuse_unused_keys(cfg, TEST_RULES)
+        if not kind_of(cfg).has_masks:
+            return build_detection_test_loader(cfg, dataset_name)
         return evaluation.TestLoader(cfg, dataset_name)
 
     @classmethod
     def build_evaluator(cls, cfg: CfgNode, dataset_name: str) -> DatasetEvaluator:
+        if not kind_of(cfg).has_masks:
+            return COCOEvaluator(
+                dataset_name,
+                output_dir=str(scratch_folder()),  # elsewhere it would reuse stale labels
+                kpt_oks_sigmas=cfg.TEST.KEYPOINT_OKS_SIGMAS,
+                use_fast_impl=False,
+            )
         folder = RunFolder(cfg.OUTPUT_DIR)
         saved = folder.predictions(dataset_name) if cfg.TEST.SAVE_PREDICTIONS else None
         if saved and comm.is_main_process():
@@ -285,6 +296,8 @@ class Trainer(TrainerBase):
     def _check_test_data(self) -> None:
         """Now, so that a missing dataset or a wrong key does not fail the run hours later."""
         cfg = self.cfg
+        if not cfg.DATASETS.TEST:  # else its loader does this
+            refuse_unused_keys(cfg, TEST_RULES)
         for name in cfg.DATASETS.TEST:
             self.build_test_loader(cfg, name)
             self.build_evaluator(self._config_to_score([name]), name)
@@ -305,12 +318,28 @@ class Trainer(TrainerBase):
         if self._loaded and self._loaded.fresh_layers:
             layers = ", ".join(self._loaded.fresh_layers)
             logger.info("%s has no fitting weights for: %s", self.cfg.MODEL.WEIGHTS, layers)
+        self._log_dropped_classes()
         if self.start_iter:
             logger.info("Resuming after iteration %d", self.start_iter)
         elif self._resume:
             logger.info("%s has no checkpoint to resume, so this starts afresh", self.folder.path)
         precision = "bfloat16 mixed precision" if uses_bfloat16(self.cfg) else "float32"
         logger.info("Training for %d iterations in %s", self.max_iter - self.start_iter, precision)
+
+    def _log_dropped_classes(self) -> None:
+        kind = kind_of(self.cfg)
+        for dataset in self.cfg.DATASETS.TRAIN:
+            names = MetadataCatalog.get(dataset).get("thing_classes", [])
+            if kind.finds_instances and not kind.has_classes and len(names) > 1:
+                logger.warning(
+                    "%s has %d classes (%.100s), which this model does not tell apart: it learns "
+                    "them all as one. To keep them, fine-tune conn-mask-rcnn with "
+                    "MODEL.ROI_HEADS.NUM_CLASSES %d",
+                    dataset,
+                    len(names),
+                    ", ".join(names),
+                    len(names),
+                )
 
 
 class _SideCheckpointer(DetectionCheckpointer):

@@ -71,3 +71,9 @@ def test_an_rcnns_classes_reach_the_predictor_its_files_and_their_scores():
         for category, expected in ((right, 1), (wrong, 0)):
             Path(path).write_text(json.dumps([perfect | category]))
             assert ap_of(path, "second.json") == pytest.approx(expected)
+
+
+def test_a_model_without_classes_says_that_it_drops_them(capsys):
+    assert main(tiny_command("finetune/instances", "run", "DATASETS.TRAIN", "('first_all',)")) == 0
+    said = capsys.readouterr()
+    assert "first_all has 2 classes (cat, dog)" in said.out + said.err

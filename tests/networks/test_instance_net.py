@@ -16,7 +16,7 @@ def test_it_overfits_a_few_images(trained):
 
 
 @pytest.mark.parametrize("label", [0, 1, UNOWNED], ids=["empty", "filled", "crowd"])
-@pytest.mark.parametrize("head", ["grouping", "regions"])
+@pytest.mark.parametrize("head", ["dividing", "grouping", "regions"])
 def test_every_parameter_gets_a_finite_gradient_whatever_the_labels(label, head):
     network = build_network(tiny_config("zoo/instances", "", "MODEL.INSTANCES.HEAD", head))
     labels = torch.full((2, 64, 64), label, dtype=torch.uint8)
@@ -48,7 +48,9 @@ def test_each_of_many_groups_gets_one_seed_even_where_scores_tie():
 
 
 def test_a_photo_pays_only_for_the_instances_that_score():
-    network = build_network(tiny_config("zoo/instances")).eval()
+    network = build_network(
+        tiny_config("zoo/instances", "", "MODEL.INSTANCES.HEAD", "grouping")
+    ).eval()
     images = 255 * torch.rand(1, 3, 64, 64)
     whole, cut = network(images), network(images, torch.tensor(2.0))
     assert (whole.instances.shape[1], cut.instances.shape[1]) == (4, 1)

@@ -54,9 +54,10 @@ def test_the_graph_is_what_the_code_generates_today(name, tmp_path):
         assert stored is fresh is None or np.abs(np.float32(stored) - fresh).mean() < 1e-3
 
 
-def test_a_model_of_another_shape_has_none():
+@pytest.mark.parametrize("setting", [{"MIN_LINKS": 2}, {"OFFSETS": ((0, 2), (2, 0))}])
+def test_a_model_of_another_shape_has_none(setting):
     cfg = get_config("zoo/objects")
-    cfg.MODEL.CONNECTIVITY.MIN_LINKS = 2
+    cfg.MODEL.CONNECTIVITY.update(setting)
     assert ShippedGraph.find(cfg) is None
 
 

@@ -67,6 +67,12 @@ def test_empty_weights_start_from_scratch(file, overrides):
     assert not torch.equal(first.stem.conv1.weight, second.stem.conv1.weight)
 
 
+def test_weights_of_detectron2s_catalog_are_known_as_pickles():
+    cfg = load_config(UPSTREAM / "Misc/mask_rcnn_R_50_FPN_3x_gn.yaml", ["MODEL.DEVICE", "cpu"])
+    with pytest.raises(UserError, match=r"catalog://.*ALLOW_PICKLE"):
+        initialize_model(cfg, strict=False)
+
+
 def test_imagenet_weights_that_the_user_names_are_kept():
     url = "connnet://imagenet/resnet50.a1_in1k"
     assert url == load_config("conn_mask_rcnn", ["MODEL.WEIGHTS", url]).MODEL.WEIGHTS
@@ -120,10 +126,13 @@ def with_keypoints(scenes):
     MetadataCatalog.remove("corners")
 
 
-def test_a_keypoint_config_trains(with_keypoints, tmp_path):
-    words = short_run(tmp_path, f"{with_keypoints} DATASETS.TRAIN ('corners',)")
+def test_a_keypoint_config_trains_and_is_scored(with_keypoints, tmp_path):
+    settings = """DATASETS.TRAIN ('corners',) DATASETS.TEST ('corners',)
+    TEST.KEYPOINT_OKS_SIGMAS [0.1,0.1] MODEL.ROI_HEADS.SCORE_THRESH_TEST 0.0
+    MODEL.RESNETS.NORM FrozenBN MODEL.PIXEL_STD [1e4,1e4,1e4] TEST.DETECTIONS_PER_IMAGE 2"""
+    words = short_run(tmp_path, f"{with_keypoints} {settings}")
     trainer = Trainer(load_config(KEYPOINT_RCNN, words))
-    trainer.train()
+    assert {"bbox", "keypoints"} <= trainer.train().keys()
     assert trainer.losses["loss_keypoint"] > 0
 
 
