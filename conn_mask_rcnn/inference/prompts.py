@@ -90,7 +90,7 @@ class _Scene:
     def pixel(self, point: Point) -> tuple[int, int]:
         """The row and the column in the maps."""
         (width, height), (rows, columns) = self._size, self._owners.shape
-        if len(point) != 2 or not (0 <= point[0] < width and 0 <= point[1] < height):
+        if np.shape(point) != (2,) or not (0 <= point[0] < width and 0 <= point[1] < height):
             raise UserError(f"the point {_text(point)} is no x,y in a photo of {width} x {height}")
         return int(point[1] * rows / height), int(point[0] * columns / width)
 
@@ -187,7 +187,7 @@ class _Scene:
     def _inside(self, box: Box) -> np.ndarray:
         """bool (h, w)."""
         inside = np.zeros(self._owners.shape, bool)
-        if len(box) == 4 and np.isfinite(box).all() and box[0] < box[2] and box[1] < box[3]:
+        if np.shape(box) == (4,) and np.isfinite(box).all() and box[0] < box[2] and box[1] < box[3]:
             scale = np.divide(inside.shape[::-1], self._size)
             left, top = np.floor(np.multiply(box[:2], scale)).clip(0).astype(int)
             right, bottom = np.ceil(np.multiply(box[2:], scale)).clip(0).astype(int)
@@ -213,4 +213,4 @@ def _fit(mask: np.ndarray, box: np.ndarray) -> float:
 
 
 def _text(numbers: Sequence[float]) -> str:
-    return ",".join(f"{number:g}" for number in numbers)
+    return ",".join(f"{number:g}" for number in np.ravel(numbers))

@@ -85,7 +85,9 @@ def check_weights(cfg: CfgNode, *, strict: bool) -> None:
         return
     header = read_header(path := find_weights(source))
     has_network = kind_of(cfg).is_network or kind_of(header.cfg()).is_network
-    binding = _NETWORK_BINDING_KEYS if has_network else _DETECTOR_BINDING_KEYS
+    binding: tuple[str, ...] = _NETWORK_BINDING_KEYS if has_network else _DETECTOR_BINDING_KEYS
+    if strict and has_network:  # further training can teach one head's layers to serve another
+        binding = (*binding, "MODEL.INSTANCES.HEAD")
     for key, (then, now) in differences(header.cfg(), cfg).items():
         if is_under(key, binding):
             raise UserError(f"{path} was trained with {key} {then}, but the config has {now}")
