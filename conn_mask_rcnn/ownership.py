@@ -70,7 +70,12 @@ class WrittenFiles:
         """Whether nothing is lost if the file goes. An empty one, as from mktemp, holds nothing."""
         if not path.is_file():
             return False
-        if path.stat().st_size == 0 or self.is_reserved(path):
+        if path.stat().st_size == 0:
+            return True
+        records = self._record, self._record.with_name(_JSON_RECORD_FILE)
+        if not any(map(os.path.exists, records)):  # asking would leave an empty record behind
+            return False
+        if self.is_reserved(path):
             return True
         query = "SELECT 1 FROM written WHERE digest=?"
         return any(self.sql(query, digest(path)).fetchone() for digest in (digest_of, fingerprint))

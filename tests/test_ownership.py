@@ -62,6 +62,13 @@ def test_a_cache_that_cannot_be_written_stops_nothing(scores, monkeypatch):
     assert scores.with_name("new.json").read_text() == "1"
 
 
+def test_a_refusal_leaves_no_record_in_the_users_folder(tmp_path):
+    (tmp_path / "index.html").write_text("mine")
+    with pytest.raises(UserError, match=r"index\.html"):
+        WrittenFiles(tmp_path).write({tmp_path / "index.html": "ours"})
+    assert list(tmp_path.iterdir()) == [tmp_path / "index.html"]
+
+
 def test_a_folders_record_moves_with_it(tmp_path):
     WrittenFiles(tmp_path / "a").write({tmp_path / "a/table.md": "of this folder"})
     moved = (tmp_path / "a").rename(tmp_path / "b")
