@@ -260,7 +260,8 @@ def refuse_unused_keys(cfg: CfgNode, rules: Sequence[Rule]) -> None:
 
 def unused_keys(cfg: CfgNode, rules: Sequence[Rule] = ALL_RULES) -> dict[str, str]:
     """Each key that has no effect, whoever set it, with the advice of its first rule."""
-    values, unused = flatten(cfg), {}
+    values = flatten(cfg)
+    unused: dict[str, str] = {}
     # To switch off what is off anyway, as INPUT.CROP.ENABLED False does, asks for nothing.
     keys = [key for key, default in _default_values().items() if default or values.get(key)]
     for rule in rules:
