@@ -157,7 +157,9 @@ def test_a_users_detector_threshold_is_not_raised(overrides, kept_from):
 
 
 def test_detections_per_image_and_the_reference_world_size_are_honoured(scenes):
-    settings = "TEST.DETECTIONS_PER_IMAGE 2 SOLVER.REFERENCE_WORLD_SIZE 2"
+    # This head fills every slot. The dividing one leaves out groups that score little.
+    settings = """MODEL.INSTANCES.HEAD grouping
+    TEST.DETECTIONS_PER_IMAGE 2 SOLVER.REFERENCE_WORLD_SIZE 2"""
     trainer = Trainer(tiny_config("zoo/instances", "", *settings.split()))
     assert (trainer.cfg.SOLVER.IMS_PER_BATCH, trainer.max_iter) == (2, 4)
     images = trainer.step.augmentation(next(iter(trainer.data_loader))).images
