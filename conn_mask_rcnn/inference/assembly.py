@@ -118,6 +118,21 @@ def _split(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return found, masks, boxes
 
 
+def owners_at_photo_size(found: Prediction) -> np.ndarray:
+    """uint8 (H, W), with n + 1 where `found.masks[n]` lies, though `found` may be smaller.
+
+    The instances share out their enlarged union, so that no pixel between two of them is lost.
+    """
+    photo, owners, labels = found.subject.photo, found.subject.owners, found.subject.labels
+    assert owners is not None and labels is not None
+    positions = np.zeros(256, np.uint8)
+    positions[list(labels)] = range(1, len(labels) + 1)
+    owners = cv2.LUT(owners, positions)
+    if owners.shape == photo.pixels.shape[:2]:
+        return owners
+    return enlarge_owners(owners, enlarge_mask(owners > 0, photo.pixels.shape[1::-1], photo.alpha))
+
+
 def enlarge_mask(mask: np.ndarray, size: tuple[int, int], alpha: np.ndarray | None) -> np.ndarray:
     """bool (h, w) at a (width, height) `size`, without what an `alpha` of that size hides."""
     if mask.shape != size[::-1]:

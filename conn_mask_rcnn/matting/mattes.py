@@ -1,6 +1,6 @@
 """The matte of one photo, worked out from coarse to fine as far as it is asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -29,6 +29,11 @@ class Matte:
     owners: np.ndarray | None
     mask_threshold: float
     threads: int
+
+    def following(self, mask: np.ndarray) -> "Matte":
+        """The matte of a bool (H, W) mask, of any size, in the same photo."""
+        levels = cv2.resize(mask * np.uint8(255), self._base_size, interpolation=cv2.INTER_AREA)
+        return replace(self, saliency=levels / np.float32(255), owners=None, mask_threshold=0.5)
 
     @cached_property
     def opacity(self) -> np.ndarray:
