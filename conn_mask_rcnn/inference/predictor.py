@@ -133,6 +133,10 @@ class Predictor:
         """Like `batches`, but the masks of a large photo stay smaller than it."""
         return self._batches(images, partial(self._assemble, full_size=False))
 
+    def from_maps(self, image: ImageSource, maps: Maps) -> Prediction:
+        """For a photo at any size, from what the network found in it before. It does not run."""
+        return self._assemble(_decode(image), lambda: maps)
+
     def video(self, frames: str | os.PathLike[str] | Iterable[ImageSource]) -> Iterator[Prediction]:
         """For each frame of a clip's file, or of frames in their order, in bounded memory.
 
