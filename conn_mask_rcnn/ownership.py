@@ -21,10 +21,6 @@ RECORD_FILE = ".connnet-results.sqlite"
 _JSON_RECORD_FILE = ".connnet-files.json"  # the record as release 0.3 kept it
 _TEXT_SUFFIXES = (".json", ".txt", ".csv", ".md", ".tex", ".yaml", ".html", ".svg")
 _WAIT_SECONDS = 600
-# How a single output file says that this program wrote it.
-PRODUCER = "conn_mask_rcnn"
-_RECORD = ".connnet-files.json"
-_HEAD_BYTES = 4096
 
 
 def digest_of(path: Path) -> str:
@@ -176,12 +172,3 @@ class WrittenFiles:
         if not path.exists() or os.access(path, os.W_OK):  # a read-only folder is still scored
             database.executescript(self.schema)
         return database
-
-
-def check_replaceable(path: Path, option: str, *marks: bytes) -> None:
-    """For a single output file. The command's own have one of `marks` near their start."""
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-        if not any(mark in head for mark in marks):
-            raise UserError(f"{path} would be replaced. Move it, or choose another {option}")
