@@ -1,16 +1,20 @@
 """DETR (Carion et al. 2020), which finds the boxes of COCO's classes."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from conn_mask_rcnn.datasets.convert.answers import Detection
 from conn_mask_rcnn.inference.hub_models import HubModel
 
 LONG_SIDE = 640
 _LOWEST_SCORE = 0.3
+_NORM_EPSILON = 1e-5
 
 
 class Detr(HubModel):
@@ -42,4 +46,18 @@ class Detr(HubModel):
 
         with self.loading():
             network: Any = DetrForObjectDetection.from_pretrained(self.model, use_safetensors=True)
+        _fold_frozen_norms(network)
         return network.to(self.device, memory_format=torch.channels_last).eval()
+
+
+def _fold_frozen_norms(network: nn.Module) -> None:
+    """Left as they are, they run in float32 and take as long as the convolutions."""
+    for module in list(network.modules()):
+        children: list[tuple[str, Any]] = list(module.named_children())
+        for (_, conv), (name, norm) in pairwise(children):
+            if isinstance(conv, nn.Conv2d) and hasattr(norm, "running_var"):
+                statistics = norm.running_mean, norm.running_var, _NORM_EPSILON
+                conv.weight, conv.bias = fuse_conv_bn_weights(
+                    conv.weight, conv.bias, *statistics, norm.weight, norm.bias
+                )
+                setattr(module, name, nn.Identity())
