@@ -202,7 +202,7 @@ class _Scene:
 
 def _share(mask: np.ndarray, other: np.ndarray) -> float:
     """How much of `mask` lies in `other`."""
-    return np.count_nonzero(mask & other) / max(1, np.count_nonzero(mask))
+    return int(np.count_nonzero(mask & other)) / max(1, int(np.count_nonzero(mask)))
 
 
 def _fit(mask: np.ndarray, box: np.ndarray) -> float:

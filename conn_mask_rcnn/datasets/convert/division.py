@@ -62,7 +62,7 @@ def divide_mask(mask: np.ndarray, detections: list[Detection], outline: Outliner
     objects = []
     outlines = map(_shrunk, outline([box.corners for box in boxes]))
     for box, found in zip(boxes, outlines, strict=True):
-        if np.count_nonzero(found & small) >= max(smallest, _MIN_INSIDE * np.count_nonzero(found)):
+        if _area(found & small) >= max(smallest, _MIN_INSIDE * _area(found)):
             corners = np.multiply(box.corners, len(small) / len(mask))
             objects.append(_Object(box._replace(corners=tuple(corners)), found & small))
     sure = [each for each in objects if each.detection.score >= _SURE_SCORE]
@@ -83,7 +83,7 @@ def _holds(detection: Detection, mask: np.ndarray, min_share: float) -> bool:
     """Whether enough of the box is salient to be worth an outline."""
     x0, y0, x1, y1 = map(int, detection.corners)
     inside = mask[y0:y1, x0:x1]
-    return np.count_nonzero(inside) >= max(min_share * mask.size, 0.1 * inside.size)
+    return _area(inside) >= max(min_share * mask.size, 0.1 * inside.size)
 
 
 def _distinct(objects: list[_Object], smallest: float) -> list[_Object]:
@@ -93,7 +93,7 @@ def _distinct(objects: list[_Object], smallest: float) -> list[_Object]:
         free = new.mask.copy()
         for better in kept:
             free &= ~better.mask
-        is_new = np.count_nonzero(free) >= max(smallest, _MIN_OWN * np.count_nonzero(new.mask))
+        is_new = _area(free) >= max(smallest, _MIN_OWN * _area(new.mask))
         if is_new and not any(_belongs_to(new, other) for other in objects if other is not new):
             kept.append(new)
     return kept
@@ -104,7 +104,7 @@ def _belongs_to(thing: _Object, holder: _Object) -> bool:
     if holders_name == "person":
         can_belong = name in _BELONGINGS or name in _HANDHELD
     else:
-        is_small = 2 * np.count_nonzero(thing.mask) < np.count_nonzero(holder.mask)
+        is_small = 2 * _area(thing.mask) < _area(holder.mask)
         can_belong = name in _BELONGINGS and holders_name not in _BELONGINGS and is_small
     return can_belong and _gap(thing.mask, holder.mask) < _TOUCHING
 
@@ -112,12 +112,12 @@ def _belongs_to(thing: _Object, holder: _Object) -> bool:
 def _share_out(mask: np.ndarray, parts: list[np.ndarray], objects: list[_Object]) -> Division:
     """The smaller object takes contested pixels, and a part that none has is a new instance."""
     owners = np.zeros(mask.shape, np.uint8)
-    by_size = sorted(objects, key=lambda each: -np.count_nonzero(each.mask))
+    by_size = sorted(objects, key=lambda each: -_area(each.mask))
     for number, each in enumerate(by_size, start=1):
         owners[each.mask] = number
     is_doubtful, count = False, len(objects)
     for part in parts:
-        explained = np.count_nonzero(owners[part]) / np.count_nonzero(part)
+        explained = _area(owners[part]) / _area(part)
         if explained < 0.1:
             count += 1
             owners[part] = count
@@ -130,7 +130,7 @@ def _share_out(mask: np.ndarray, parts: list[np.ndarray], objects: list[_Object]
     numbers = np.unique(owners[mask])
     instances = [(number > len(objects), owners == number) for number in numbers]
     for (_, first), (is_undetected, second) in combinations(instances, 2):
-        size = min(np.count_nonzero(first), np.count_nonzero(second)) ** 0.5
+        size = min(_area(first), _area(second)) ** 0.5
         is_doubtful |= is_undetected and _gap(first, second) < _NARROW_GAP * size
     renumbered = (np.searchsorted(numbers, owners) + 1).astype(np.uint8)
     return Division(renumbered * mask, bool(is_doubtful))
@@ -138,9 +138,13 @@ def _share_out(mask: np.ndarray, parts: list[np.ndarray], objects: list[_Object]
 
 def _lies_in(part: np.ndarray, corners: Corners) -> bool:
     x0, y0, x1, y1 = map(int, corners)
-    return 2 * np.count_nonzero(part[y0:y1, x0:x1]) > np.count_nonzero(part)
+    return 2 * _area(part[y0:y1, x0:x1]) > _area(part)
 
 
 def _gap(first: np.ndarray, second: np.ndarray) -> float:
     """The pixels between two bool (H, W) masks that are not empty."""
     return float(cv2.distanceTransform((~first).view(np.uint8), cv2.DIST_L2, 3)[second].min())
+
+
+def _area(mask: np.ndarray) -> int:
+    return int(np.count_nonzero(mask))
