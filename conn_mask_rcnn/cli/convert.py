@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(
         loose_names=False, crowds_as_objects=False, one_class=False, instances=False
     )
+    parser.set_defaults(foreground=(), yolo_lines=None)
     sources = parser.add_subparsers(dest="source", required=True, metavar="SOURCE")
     for kind, summary in (
         ("binary", "your own photos, with masks of what is salient"),
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         folders.add_argument("images", type=Path, metavar="IMAGES", help="the photos' folder")
         folders.add_argument("masks", type=Path, metavar="MASKS", help="the masks' folder")
         _add_options(folders)
+        _add_foreground(folders)
         if kind == "binary":
             convert_models.add_instance_arguments(folders)
     coco = sources.add_parser("coco", help="your own COCO JSON, with polygons or RLE")
@@ -64,8 +66,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         release = sources.add_parser(command, help=f"{layout.title}, from {layout.homepage}")
         release.add_argument("folder", type=Path, metavar="SRC", help="the unpacked release")
         _add_options(release, default_name=layout.name)
+        _add_foreground(release)
         if layout.kind == "binary":
             convert_models.add_instance_arguments(release)
+
+
+def _add_foreground(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--foreground",
+        nargs="+",
+        type=int,
+        default=(),
+        metavar="VALUE",
+        help="the grey levels or palette indices that are objects (default: by each mask's form)",
+    )
 
 
 def _add_options(parser: argparse.ArgumentParser, default_name: str | None = None) -> None:
@@ -133,6 +147,8 @@ def _convert(args: argparse.Namespace) -> Conversion:
         args.loose_names,
         args.crowds_as_objects,
         args.one_class,
+        args.foreground,
+        args.yolo_lines,
     )
     if args.source == "coco":
         return sources.convert_coco(args.json, args.images, options)

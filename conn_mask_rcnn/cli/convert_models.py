@@ -23,6 +23,11 @@ def add_box_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="YOLO's class names (default: a classes.txt, obj.names or data.yaml nearby)",
     )
+    parser.add_argument(
+        "--yolo-lines",
+        choices=("boxes", "polygons", "tracked-polygons"),
+        help="what YOLO lines of six numbers or more are (default: told from the labels)",
+    )
     filters = parser.add_argument_group("filters")
     filters.add_argument(
         "--skip-classes", nargs="+", default=(), metavar="NAME", help="leave these classes out"

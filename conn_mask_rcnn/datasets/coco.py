@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from conn_mask_rcnn.datasets.rectangles import corners_of, is_rectangle
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.media.decoding import check_size
@@ -42,7 +43,8 @@ def read_coco(path: Path) -> CocoFile:
 def parse_coco(content: Any, path: Path, *, with_boxes: bool = False) -> CocoFile:
     """Check the content of a COCO file. Masks become compressed RLE, and empty ones are dropped.
 
-    `with_boxes` takes the rectangle of an annotation that has no mask, and marks it "is_box".
+    `with_boxes` takes the rectangle of an annotation that has no mask, or only a rectangular one,
+    and marks it "is_box".
     """
     for key in ("images", "annotations", "categories"):
         if not isinstance(content, dict) or not isinstance(content.get(key), list):
@@ -64,10 +66,11 @@ def parse_coco(content: Any, path: Path, *, with_boxes: bool = False) -> CocoFil
                     "it has no segmentation. `connnet convert boxes` makes masks from boxes and "
                     "keeps the file's own. Or draw its mask, or remove it"
                 )
-            shape = _rectangle(entry["bbox"], record) if is_box else entry["segmentation"]
+            shape = _rectangle(entry, record) if is_box else entry["segmentation"]
             rle = to_rle(shape, record["height"], record["width"])
             if with_boxes and "bbox" in entry and not coco_mask.area(rle):
-                is_box, rle = True, to_rle(_rectangle(entry["bbox"], record), *rle["size"])
+                is_box, rle = True, to_rle(_rectangle(entry, record), *rle["size"])
+            is_box = is_box or (with_boxes and is_rectangle(shape, rle))
             is_crowd = entry.get("iscrowd") is not None and whole_number(entry, "iscrowd") != 0
             if coco_mask.area(rle):
                 marks = {"is_box": True} if is_box else {}
@@ -176,16 +179,29 @@ def describing(path: Path | str, entry: str) -> Iterator[None]:
         raise UserError(f"{path}: {entry} holds a value of the wrong type ({error})") from error
 
 
-def _rectangle(box: Any, record: Record) -> list[list[float]]:
-    """COCO's x, y, width and height as a polygon, around at least one pixel."""
+def _rectangle(entry: dict[str, Any], record: Record) -> list[list[float]]:
+    """An annotation's bbox as a polygon, around at least one pixel."""
+    box = entry["bbox"]
+    if len(box) != 4 or entry.get("bbox_mode", _XYWH_ABS) != _XYWH_ABS:
+        raise ValueError(f"its bbox, {box}, is not x, y, width and height in pixels")
     x, y, width, height = map(float, box)
+    # A box that was drawn from its far corner has negative sides.
+    x, y, width, height = min(x, x + width), min(y, y + height), abs(width), abs(height)
+    if degrees := _rotation(entry):
+        return [corners_of(x, y, max(width, 1), max(height, 1), degrees).ravel().tolist()]
     if not (x + width >= 0 and x < record["width"] and y + height >= 0 and y < record["height"]):
         raise ValueError(f"its bbox, {box}, lies outside its image")
-    if min(width, height) < 0 or (x + width <= 1 < record["width"] and y + height <= 1):
+    if x + width <= 1 < record["width"] and y + height <= 1:
         raise ValueError(f"its bbox, {box}, is not x, y, width and height in pixels")
     left, top = round(x), round(y)
     right, bottom = max(round(x + width), left + 1), max(round(y + height), top + 1)
     return [[left, top, right, top, right, bottom, left, bottom]]
+
+
+def _rotation(entry: dict[str, Any]) -> float:
+    """In degrees clockwise, as CVAT writes it."""
+    attributes = entry.get("attributes")
+    return float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
 
 
 def _parse_categories(entries: list[Any], path: Path) -> dict[int, str]:

@@ -77,9 +77,10 @@ def read_name_list(path: Path) -> list[str]:
 
 def read_lines(path: Path) -> list[str]:
     try:
-        return path.read_text(encoding="utf-8-sig").splitlines()
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
+    return text.split("\n")  # `splitlines` also breaks at characters that no editor does
 
 
 def _read_cell_array(path: Path) -> list[str]:

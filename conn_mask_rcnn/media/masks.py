@@ -1,7 +1,7 @@
 """Label images, in whichever form a tool saved them, as binary masks or numbered instances."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import cv2
@@ -18,6 +18,12 @@ MAX_INSTANCES = 100
 # A grey mask that stays this dark holds numbers (0/1, instance ids, VOC's classes), not brightness.
 _MAX_ID_LEVEL = 20
 _VOID = 255
+# A mask whose levels are brightness reaches this.
+_WHITE = 250
+# PASCAL-S's levels are the share of up to this many people who chose an object.
+_MAX_VOTERS = 12
+# The values of a trimap, as in the Oxford-IIIT Pet dataset.
+_OBJECT, _GROUND, _RIM = 1, 2, 3
 # No channel of a background is brighter. Matplotlib's darkest colours reach 84.
 _DARK = 96
 # Lossy formats leave the channels of a grey pixel this far apart.
@@ -25,22 +31,45 @@ _GREY_SPREAD = 16
 _WINDOW = np.ones((3, 3), np.uint8)
 
 
-def read_binary_mask(path: str | os.PathLike[str]) -> np.ndarray:
-    """Return the foreground of a mask file: bool (H, W). datasets/README.md gives the rules."""
+def read_binary_mask(path: str | os.PathLike[str], foreground: Collection[int] = ()) -> np.ndarray:
+    """Return the foreground of a mask file: bool (H, W). datasets/README.md gives the rules.
+
+    Args:
+        path: the mask file.
+        foreground: the grey levels or palette indices that are foreground, in place of the rules.
+    """
     with open_upright(path) as image:
-        return _foreground(image, path)
+        if foreground:
+            return np.isin(_stored_values(image, path), list(foreground))
+        if (trimap := _as_trimap(image)) is None:
+            return _foreground(image, path)
+        if not _has_rim(trimap):
+            raise UserError(
+                f"{path}: it has no 0, so it does not show which of its values is background. "
+                "Give the object's value to `connnet convert`, as in --foreground 1"
+            )
+        return trimap == _OBJECT
 
 
-def read_instance_labels(path: str | os.PathLike[str]) -> np.ndarray:
+def read_instance_labels(
+    path: str | os.PathLike[str], foreground: Collection[int] = ()
+) -> np.ndarray:
     """Return uint8 (H, W) with 0 for background and 1..N for the instances of a mask file.
 
     Instances are numbered by their first pixel in reading order, so the result does not depend on
-    whether the file tells them apart by palette index, grey level or colour.
+    whether the file tells them apart by palette index, grey level or colour. With `foreground`,
+    each of those levels or indices is an instance, and all else is background.
     """
     with open_upright(path) as image:
-        codes = _instance_codes(image, path)
+        if foreground:
+            stored = _stored_values(image, path).astype(np.int64)
+            codes = np.where(np.isin(stored, list(foreground)), stored + 1, 0)
+        elif (trimap := _as_trimap(image)) is not None and _has_rim(trimap):
+            return (trimap == _OBJECT).view(np.uint8)
+        else:
+            codes = _instance_codes(image, path)
         values = _values_in_reading_order(codes)
-        if _has_soft_edges(image, codes, values):
+        if not foreground and _has_soft_edges(image, codes, values):
             if not _is_black_and_white(to_array(image, "RGB")):
                 raise UserError(
                     f"{path}: anti-aliased or JPEG-compressed, so its colours would give "
@@ -82,6 +111,32 @@ def is_grey(colours: np.ndarray) -> bool:
     return bool((np.maximum.reduce(channels) - np.minimum.reduce(channels)).max() <= _GREY_SPREAD)
 
 
+def _stored_values(image: Image.Image, path: object) -> np.ndarray:
+    """The (H, W) grey levels or palette indices, as the file has them."""
+    if len(image.getbands()) == 1 and image.mode != "1":
+        return np.asarray(image)
+    if not is_grey(to_array(image, "RGB")):
+        raise UserError(f"{path}: it is in colour, and --foreground takes grey levels or indices")
+    return to_array(image, "L")
+
+
+def _as_trimap(image: Image.Image) -> np.ndarray | None:
+    """Its (H, W) values, if they go from 1 to 3. Only 1 throughout is a full mask."""
+    values = np.asarray(image)
+    if not (values.min() >= _OBJECT and _OBJECT < values.max() <= _RIM):
+        return None
+    if image.has_transparency_data or (image.mode == "P" and _background_index(image) != 0):
+        return None
+    return values if values.ndim == 2 else values[..., 0]
+
+
+def _has_rim(trimap: np.ndarray) -> bool:
+    """Whether the third value mostly lies between the other two."""
+    is_object = trimap == _OBJECT
+    around = trimap[cv2.dilate(is_object.view(np.uint8), _WINDOW).view(bool) & ~is_object]
+    return bool(np.count_nonzero(around == _RIM) > np.count_nonzero(around == _GROUND))
+
+
 def _foreground(image: Image.Image, path: object) -> np.ndarray:
     if image.mode in ("1", "L") and not image.has_transparency_data:
         return _threshold(to_array(image, "L"))
@@ -114,17 +169,28 @@ def _refuse_photo(brightness: np.ndarray, path: object) -> None:
 
 
 def _threshold(levels: np.ndarray) -> np.ndarray:
-    """The published rule for (H, W) grey levels, unless they are ids or only two.
-
-    PASCAL-S has masks whose several levels all stay below it, and which count as empty.
-    """
+    """The published rule for (H, W) grey levels, unless they are ids."""
     levels = _without_void(levels)
-    peak = levels.max()
-    if peak <= _MAX_ID_LEVEL:
-        return levels > 0
-    if peak <= FOREGROUND_ABOVE and np.isin(levels, (0, peak)).all():
-        return levels == peak
-    return levels > FOREGROUND_ABOVE
+    return levels > 0 if _are_ids(levels) else levels > FOREGROUND_ABOVE
+
+
+def _are_ids(levels: np.ndarray) -> bool:
+    """Whether (H, W) grey levels are small, or are flat areas on black of which none is white."""
+    if not _MAX_ID_LEVEL < (peak := levels.max()) < _WHITE:
+        return bool(peak <= _MAX_ID_LEVEL)
+    used = np.unique(levels)
+    if used[0] != 0 or len(used) == 2:
+        return bool(used[0] == 0)
+    # The published scores of PASCAL-S count an object that few people chose as background.
+    for voters in range(2, _MAX_VOTERS + 1):
+        if np.abs(used - np.rint(used * (voters / 255)) * (255 / voters)).max() < 1:
+            return False
+    return np.array_equal(np.unique(levels[~_on_slope(levels)]), used)
+
+
+def _on_slope(shade: np.ndarray) -> np.ndarray:
+    """Where uint8 (H, W) lies between a darker and a lighter neighbour."""
+    return (cv2.erode(shade, _WINDOW) < shade) & (shade < cv2.dilate(shade, _WINDOW))
 
 
 def _raised(alpha: np.ndarray) -> np.ndarray:
@@ -219,7 +285,7 @@ def _has_soft_edges(image: Image.Image, codes: np.ndarray, values: np.ndarray) -
     # not: it has a flat inside or, if it is a thin line, stands out from both sides.
     on_slope = np.zeros(codes.shape, bool)
     for shade in cv2.split(to_array(image, "RGB")):
-        on_slope |= (cv2.erode(shade, _WINDOW) < shade) & (shade < cv2.dilate(shade, _WINDOW))
+        on_slope |= _on_slope(shade)
     return len(_values_in_reading_order(np.where(on_slope, 0, codes))) < len(values)
 
 

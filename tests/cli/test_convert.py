@@ -167,7 +167,7 @@ def test_bad_options_write_nothing(options):
 def test_the_contact_sheet_shows_the_labels():
     assert convert("instances", "--contact-sheet", "labelled.png") == 0
     samples.save_pairs(PHOTOS, MASKS, mask=0 * labels())
-    assert convert("instances", "--contact-sheet", "empty.png") == 0
+    assert convert("instances", "--foreground", "1", "--contact-sheet", "empty.png") == 0
     assert np.mean(read_image("labelled.png") != read_image("empty.png")) > 0.05
 
 

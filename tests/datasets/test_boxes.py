@@ -72,9 +72,10 @@ def test_each_format_gives_the_same_classes_and_masks(form):
 
 
 def test_polygons_are_kept_and_need_no_model():
-    write("labels/a.txt", "0 0 0 0.5 0 0.5 0.5 0 0.5")
+    write("labels/a.txt", "0 0 0 0.5 0 0.5 0.25 0.25 0.25 0.25 0.5 0 0.5")
     split = convert(segment=None)
-    assert np.array_equal(decode_mask(objects(split)["0"]["segmentation"]), box(0, 0, 30, 40))
+    corner = box(0, 0, 30, 40) & ~box(15, 20, 30, 40)
+    assert np.array_equal(decode_mask(objects(split)["0"]["segmentation"]), corner)
     assert not split.labelled_by
 
 
@@ -124,10 +125,15 @@ def test_boxes_drawn_on_the_stored_pixels_turn_with_their_photo():
     [
         ("a.txt", "0 40 30 20 20", "line 1: its coordinates are not shares"),
         ("a.txt", "\ndog 0.5 0.5 0.1 0.1", "line 2"),
+        ("a.txt", "0 0.5 0.5 0.1 0.1 -0.7", "angle"),
         ("b.txt", "0 0.5 0.5 0.1 0.1", "b is not under photos"),
         ("a.xml", VOC[:-9], "not valid XML"),
         ("a.xml", VOC.replace("<xmax>60</xmax>", ""), "object 1 has no 'bndbox/xmax'"),
-        ("a.xml", VOC.replace(">21<", ">99<"), "object 1: its box does not lie"),
+        (
+            "a.xml",
+            VOC.replace(">21<", ">99<").replace(">60</xmax", ">120</xmax"),
+            "object 1: its box does not lie",
+        ),
     ],
 )
 def test_a_bad_label_is_named(name, text, cause):

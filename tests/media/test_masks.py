@@ -72,9 +72,7 @@ def test_instance_forms_give_the_clean_labels(tmp_path, form):
     )
 
 
-@pytest.mark.parametrize(
-    "form", [f for f in INSTANCE_FORMS if not f.startswith(("grey", "16", "dim"))]
-)
+@pytest.mark.parametrize("form", [f for f in INSTANCE_FORMS if not f.startswith(("grey", "16"))])
 def test_instances_read_as_binary_are_their_union(tmp_path, form):
     assert np.array_equal(read_binary_mask(save(tmp_path / "a.png", INSTANCE_FORMS[form])), MASK)
 

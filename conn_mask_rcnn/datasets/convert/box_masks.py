@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 
@@ -112,7 +113,7 @@ class BoxMasker:
         labels = {}
         for index in np.lexsort(([coco_mask.area(rle) for rle, _ in found], doubts)):
             box, is_doubted = boxes[index], doubts[index]
-            mask = _within(decode_mask(found[index][0]), box["bbox"]) & ~taken
+            mask = _within(decode_mask(found[index][0]), box) & ~taken
             taken = taken | mask
             is_crowd = is_doubted or bool(box["iscrowd"])
             origin = "doubted masks kept as crowds" if is_doubted else f"masks made by {self.name}"
@@ -121,14 +122,11 @@ class BoxMasker:
         return [labels[index] for index in sorted(labels)]
 
 
-def _within(mask: np.ndarray, box: list[float]) -> np.ndarray:
-    """bool (H, W) without what lies clearly outside an x, y, width, height box."""
-    corner, sides = np.reshape(box, (2, 2))
-    left, top = (corner - _BOX_SLACK * sides).clip(0).astype(int)
-    right, bottom = np.ceil(corner + (1 + _BOX_SLACK) * sides).astype(int)
-    inside = np.zeros_like(mask)
-    inside[top:bottom, left:right] = mask[top:bottom, left:right]
-    return inside
+def _within(mask: np.ndarray, box: Label) -> np.ndarray:
+    """bool (H, W) without what lies clearly outside a box, which may be a turned one."""
+    across, down = np.ceil(_BOX_SLACK * np.array(box["bbox"][2:])).astype(int)
+    reach = np.ones((2 * down + 1, 2 * across + 1), np.uint8)
+    return mask & cv2.dilate(decode_mask(box["segmentation"]).view(np.uint8), reach).view(bool)
 
 
 def _area(label: Label) -> int:

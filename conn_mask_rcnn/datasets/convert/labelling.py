@@ -1,13 +1,13 @@
 """Reading photos' labels into checked records, from mask files or from a COCO file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from conn_mask_rcnn.datasets.coco import CocoFile, Record, make_annotation
+from conn_mask_rcnn.datasets.coco import CocoFile, Record, foreground_share, make_annotation
 from conn_mask_rcnn.datasets.convert.pairing import Pair
 from conn_mask_rcnn.datasets.convert.photo_lookup import PhotoLookup
 from conn_mask_rcnn.datasets.layouts import Kind
@@ -30,12 +30,14 @@ class Labeller:
         labels_as_stored: The labels were drawn on the stored pixels, by a tool that ignores EXIF,
             and are turned with their photo. By default they are taken to be upright.
         loose_names: See `PhotoLookup`.
+        foreground: The values that are objects in mask files. By default each file is asked.
         rotated: Collects the photos that EXIF turns or mirrors.
         paged: Collects those that have further pages or frames.
     """
 
     labels_as_stored: bool = False
     loose_names: bool = False
+    foreground: Collection[int] = ()
     rotated: set[Path] = field(default_factory=set)
     paged: set[Path] = field(default_factory=set)
 
@@ -44,7 +46,7 @@ class Labeller:
     ) -> Split:
         def read_pair(numbered: tuple[int, Pair]) -> Record:
             image_id, pair = numbered
-            labels = _read_labels(pair, kind, annotator_votes)
+            labels = _read_labels(pair, kind, annotator_votes, self.foreground)
             turn = self._fit(images / pair.name, labels.shape, f"its mask {pair.masks[0]}")
             labels = turn_upright(labels, turn) if turn != 1 else labels
             masks = (labels == number for number in range(1, int(labels.max()) + 1))
@@ -57,6 +59,8 @@ class Labeller:
             }
 
         records = read_all(read_pair, list(enumerate(pairs, start=1)))
+        if not self.foreground:
+            _refuse_uniform(records, pairs)
         return Split(kind, images, SALIENT_CATEGORIES, records)
 
     def from_coco(self, coco: CocoFile, path: Path, images: Path) -> Split:
@@ -98,17 +102,29 @@ class Labeller:
         raise UserError(message)
 
 
-def _read_labels(pair: Pair, kind: Kind, annotator_votes: int | None) -> np.ndarray:
+def _read_labels(
+    pair: Pair, kind: Kind, annotator_votes: int | None, foreground: Collection[int]
+) -> np.ndarray:
     """uint8 (H, W), with 0 for background and 1..N for the annotations."""
     if annotator_votes:
         return read_painted_votes(pair.masks, annotator_votes).view(np.uint8)
     (path,) = pair.masks
     if kind == "instances" and not pair.must_be_empty:
-        return read_instance_labels(path)
-    mask = read_binary_mask(path)
+        return read_instance_labels(path, foreground)
+    mask = read_binary_mask(path, foreground)
     if pair.must_be_empty and mask.any():
         raise UserError(f"{path}: shows an object, but {pair.name} has no instance mask")
     return mask.view(np.uint8)
+
+
+def _refuse_uniform(records: list[Record], pairs: Sequence[Pair]) -> None:
+    """Masks that are all empty or all full have most likely been misread."""
+    for share, outcome in ((0, "empty"), (1, "all foreground")):
+        if records and all(foreground_share(record) == share for record in records):
+            raise UserError(
+                f"{pairs[0].masks[0].parent}: every mask comes out {outcome}. Name the grey levels "
+                "or palette indices of the objects, as in --foreground 1 or --foreground 255"
+            )
 
 
 def _turn_record(record: Record, orientation: int) -> Record:

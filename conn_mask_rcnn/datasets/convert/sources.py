@@ -20,8 +20,10 @@ from conn_mask_rcnn.datasets.convert.discovery import Release
 from conn_mask_rcnn.datasets.convert.instance_masks import MaskDivider
 from conn_mask_rcnn.datasets.convert.labelling import SALIENT_CATEGORIES, Labeller
 from conn_mask_rcnn.datasets.convert.pairing import pair_folders
+from conn_mask_rcnn.datasets.convert.yolo import LineKind
 from conn_mask_rcnn.datasets.layouts import Kind, Layout
 from conn_mask_rcnn.datasets.names import images_by_name
+from conn_mask_rcnn.datasets.rectangles import is_rectangle
 from conn_mask_rcnn.datasets.splits import split_by_fractions, split_by_lists
 from conn_mask_rcnn.datasets.storage import Split
 from conn_mask_rcnn.documents import read_json
@@ -39,9 +41,10 @@ class Options:
         fractions: Shares of train, val and test.
         lists: For each split, a file that names its images.
         into: The one split that takes every image.
-        labels_as_stored, loose_names: See `Labeller`.
+        labels_as_stored, loose_names, foreground: See `Labeller`.
         crowds_as_objects: Take each crowd of a COCO file as one object.
         one_class: Call every object "salient".
+        yolo_lines: What long lines of YOLO labels hold. By default the labels are asked.
     """
 
     fractions: Sequence[float] | None = None
@@ -51,13 +54,15 @@ class Options:
     loose_names: bool = False
     crowds_as_objects: bool = False
     one_class: bool = False
+    foreground: Sequence[int] = ()
+    yolo_lines: LineKind | None = None
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.fractions, self.lists, self.into))) > 1:
             raise UserError("give only one of --split, --into and the split lists")
 
     def labeller(self) -> Labeller:
-        return Labeller(self.labels_as_stored, self.loose_names)
+        return Labeller(self.labels_as_stored, self.loose_names, self.foreground)
 
 
 @dataclass(frozen=True)
@@ -78,9 +83,14 @@ def convert_folders(kind: Kind, images: Path, masks: Path, options: Options) -> 
 def convert_coco(path: Path, images: Path, options: Options) -> Conversion:
     labeller = options.labeller()
     coco = settle_crowds(read_coco(path), path, as_objects=options.crowds_as_objects)
-    return _divide(
-        _with_classes(labeller.from_coco(coco, path, images), options), options, labeller
-    )
+    whole = _with_classes(labeller.from_coco(coco, path, images), options)
+    conversion = _divide(whole, options, labeller)
+    masks = [label["segmentation"] for record in whole.records for label in record["annotations"]]
+    if masks and all(is_rectangle(mask, mask) for mask in masks):
+        conversion.notes.append(
+            "every mask is a rectangle. If they are boxes, `connnet convert boxes` outlines them"
+        )
+    return conversion
 
 
 def convert_boxes(
@@ -92,6 +102,7 @@ def convert_boxes(
         labels,
         images,
         class_names=class_names,
+        yolo_lines=options.yolo_lines,
         labels_as_stored=options.labels_as_stored,
         loose_names=options.loose_names,
     )
