@@ -42,10 +42,13 @@ PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 @contextmanager
-def open_image(source: str | os.PathLike[str] | io.BytesIO | Image.Image) -> Iterator[Image.Image]:
+def open_image(
+    source: str | os.PathLike[str] | io.BytesIO | Image.Image,
+    formats: tuple[str, ...] | None = None,
+) -> Iterator[Image.Image]:
     """Open an image without decoding it. Any failure to decode it in the block is a UserError.
 
-    A file in memory must have a `name`.
+    A file in memory must have a `name`. `formats` are the only ones of Pillow's that are tried.
     """
     if isinstance(source, Image.Image):
         name = getattr(source, "filename", "") or "the PIL image"
@@ -60,7 +63,7 @@ def open_image(source: str | os.PathLike[str] | io.BytesIO | Image.Image) -> Ite
     with (
         _naming_errors(name),
         nullcontext(source) if isinstance(source, io.BytesIO) else Path(source).open("rb") as file,
-        Image.open(file) as image,
+        Image.open(file, formats=formats) as image,
     ):
         check_size(name, *image.size)
         yield image

@@ -8,7 +8,7 @@ import pytest
 from PIL import ExifTags, Image, PngImagePlugin
 
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.media.decoding import turn_upright
+from conn_mask_rcnn.media.decoding import open_image, turn_upright
 from conn_mask_rcnn.media.images import inspect_photo, read_image, read_photo
 from conn_mask_rcnn.media.listing import list_images
 from tests.samples import HEIGHT, STORED, WIDTH, grey_cyan_profile, photo, save
@@ -194,3 +194,9 @@ def test_cmyk_is_read_through_its_profile(tmp_path):
 def test_a_raw_file_is_not_taken_for_its_preview(tmp_path):
     with pytest.raises(UserError, match=r"a\.dng: \.dng files are not read"):
         read_image(save(tmp_path / "a.dng", PHOTO, format="TIFF"))
+
+
+def test_only_the_given_formats_are_tried(tmp_path):
+    path = save(tmp_path / "a.bmp", PHOTO)
+    with pytest.raises(UserError, match=r"a\.bmp.*format"), open_image(path, ("PNG", "JPEG")):
+        pass
