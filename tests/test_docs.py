@@ -30,7 +30,7 @@ PAGES = [
 ]
 # These install software, need hardware or published files, or have tests of their own.
 CANNOT_RUN = re.compile(
-    r"^(pip|make|export|git|for|curl|torchrun|python3\.\d+|source|sed) |^connnet benchmark"
+    r"^(pip|make|export|git|for|curl|torchrun|python3\.\d+|source|sed) |^connnet (benchmark|serve)"
     r"|/models/|zoo/shipped|output/shipped|install_beside|train_matte"
 )
 

@@ -16,6 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="quantise a transformer encoder: smaller, faster on a CPU",
     )
     parser.add_argument("--matte", action="store_true", help="add the matte, as the output alpha")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace the file, even if no export wrote it"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,7 +29,8 @@ def run(args: argparse.Namespace) -> int:
     if args.output.suffix != ".onnx":
         raise UserError(f"{args.output}: the output's name must end in .onnx")
     written = WrittenFiles()
-    written.check(args.output)
+    if not args.overwrite:
+        written.check(args.output, can_overwrite=True)
     model = Model.find(args.model, backbone=args.backbone, config_file=args.config_file)
     if not model.kind.is_network:
         raise UserError(
@@ -34,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
             "Only ConnNet and ConnInstanceNet export"
         )
     thresholds = model.thresholds(args.mask_threshold, args.score_threshold)
-    with written.replacing(args.output) as path:
+    with written.replacing(args.output, overwrite=args.overwrite) as path:
         export_onnx(model.build_pipeline(), path, thresholds, int8=args.int8, matte=args.matte)
     print(f"Wrote {args.output}")
     return 0

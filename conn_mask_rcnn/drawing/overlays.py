@@ -31,14 +31,14 @@ _MIN_TEXT_HEIGHT = 9
 
 
 def overlay(image: np.ndarray, masks: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
-    """Tint and outline each mask in a colour of its own, and tag it with its score.
+    """Tint and outline each mask in a colour of its own, and tag it with its number and score.
 
     Outlines lie inside the masks, so holes and the background change only under a tag.
 
     Args:
         image: uint8 (H, W, 3), RGB.
         masks: bool (N, H, W), best first. Earlier masks are drawn on top.
-        scores: (N,) in [0, 1], or None for no tags.
+        scores: (N,) in [0, 1], or None for no tags. The numbers start at 1.
 
     Returns:
         A new uint8 (H, W, 3) image.
@@ -48,21 +48,21 @@ def overlay(image: np.ndarray, masks: np.ndarray, scores: np.ndarray | None = No
     if scores is not None and len(scores) != len(masks):
         raise UserError(f"there are {len(scores)} scores for {len(masks)} masks")
     canvas = image.copy()
-    draw_masks(canvas, range(len(masks)), masks.__getitem__, scores)
+    draw_masks(canvas, range(1, len(masks) + 1), masks.__getitem__, scores)
     return canvas
 
 
 def draw_masks(
     canvas: np.ndarray,
-    ids: Sequence[int],
+    numbers: Sequence[int],
     mask_of: Callable[[int], np.ndarray],
     scores: np.ndarray | None,
 ) -> None:
-    """`overlay` in place, for masks that are made one at a time. Their `ids` pick the colours."""
+    """`overlay` in place, for masks that are made one at a time. `numbers` pick the colours."""
     side = math.sqrt(canvas.shape[0] * canvas.shape[1])
     tags = []
-    for index in reversed(range(len(ids))):
-        colour = COLOURS[ids[index] % len(COLOURS)]
+    for index in reversed(range(len(numbers))):
+        colour = COLOURS[(numbers[index] - 1) % len(COLOURS)]
         mask = np.ascontiguousarray(mask_of(index), bool).view(np.uint8)
         left, top, width, height = cv2.boundingRect(mask)
         if not width:
@@ -70,7 +70,8 @@ def draw_masks(
         box = np.s_[top : top + height, left : left + width]
         _paint(canvas[box], mask[box], colour, max(1, round(side * _OUTLINE_WIDTH)))
         if scores is not None:
-            tag = _tag(f"{scores[index]:.0%}", colour, round(side * _TEXT_HEIGHT))
+            text = f"#{numbers[index]}  {scores[index]:.0%}"
+            tag = _tag(text, colour, round(side * _TEXT_HEIGHT))
             summit = np.flatnonzero(mask[top])
             tags.append((tag, int(summit[len(summit) // 2]), top))
     for tag, x, y in tags:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from conn_mask_rcnn.inference.confidence import confidence_of
 from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.inference.prediction import Origin, Prediction
 from conn_mask_rcnn.inference.subject import Subject
@@ -60,8 +61,10 @@ def assemble(
     if alpha is not None:
         saliency[alpha == 0] = 0
     mask = saliency > threshold
+    make_saliency = partial(np.asarray, saliency)
+    confidence = confidence_of(maps.saliency, threshold)
     if maps.owners is None or maps.scores is None:
-        return Prediction(saliency, mask, subject=Subject(photo, matte))
+        return Prediction(make_saliency, mask, confidence=confidence, subject=Subject(photo, matte))
 
     if settings.divides:
         owned = mask
@@ -77,13 +80,14 @@ def assemble(
         mask = owners > 0
     found, masks, boxes = _split(owners)
     return Prediction(
-        saliency,
+        make_saliency,
         mask,
         masks,
         maps.scores[found],
         boxes,
         np.zeros(len(found), np.int64) if maps.classes is None else maps.classes[found],
         None if maps.ids is None else maps.ids[found],
+        confidence=confidence,
         subject=Subject(photo, matte, owners, (found + 1).tolist()),
         origin=Origin(maps, partial(_assemble_chosen, photo, levels, settings, full_size)),
     )

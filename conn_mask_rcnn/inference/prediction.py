@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from conn_mask_rcnn.drawing import framing
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.inference.prompts import Box, Point, as_maps, choose
@@ -27,25 +28,42 @@ class Prediction:
     """All at the size of the upright photo. Without an instance model, `masks` and on are None.
 
     Attributes:
-        saliency: float32 (H, W) in [0, 1].
-        mask: bool (H, W), where the saliency is above the mask threshold.
+        mask: bool (H, W), where the saliency is above the mask threshold. It and `masks` are
+            read-only: give an edited copy to `with_mask`.
         masks: bool (N, H, W), best first. They do not overlap. Those of `instances` and
             `instances-fast` divide `mask` among them.
         scores: float32 (N,) in [0, 1].
         boxes: float32 (N, 4) as x0, y0, x1, y1 in pixels, tight around the masks.
         classes: int64 (N,), positions in `Predictor.class_names`.
         ids: int64 (N,) in a video, where an instance keeps its id from frame to frame.
+        confidence: from 0 to 1, how sure the model is of what is salient in the photo.
     """
 
-    saliency: np.ndarray
+    make_saliency: Callable[[], np.ndarray] = field(repr=False)
     mask: np.ndarray
     masks: np.ndarray | None = None
     scores: np.ndarray | None = None
     boxes: np.ndarray | None = None
     classes: np.ndarray | None = None
     ids: np.ndarray | None = None
+    confidence: float = field(kw_only=True)
     subject: Subject = field(kw_only=True, repr=False)
     origin: Origin | None = field(default=None, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        # The matte would not follow an edit in place.
+        for masks in (self.mask, self.masks):
+            if masks is not None:
+                masks.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    @cached_property
+    def saliency(self) -> np.ndarray:
+        """float32 (H, W) in [0, 1]."""
+        return self.make_saliency()
 
     @cached_property
     def alpha(self) -> np.ndarray:
@@ -84,7 +102,7 @@ class Prediction:
         chosen = choose(maps, size, labels, points, not_points, box)
         if all(each.is_whole and each.label in (self.subject.labels or ()) for each in chosen):
             return self._only([each.label for each in chosen])
-        return self.origin.assemble(as_maps(chosen, maps))
+        return replace(self.origin.assemble(as_maps(chosen, maps)), confidence=self.confidence)
 
     def _only(self, labels: Sequence[int]) -> "Prediction":
         """The instances that the subject's owners call so, as they are and in their order."""
@@ -96,25 +114,81 @@ class Prediction:
         ]
         subject = replace(self.subject, labels=[self.subject.labels[n] for n in positions])
         mask = self.masks[positions].any(0)
-        return Prediction(self.saliency * mask, mask, *rows, subject=subject, origin=self.origin)
+        return Prediction(
+            partial(_within, self.make_saliency, mask),
+            mask,
+            *rows,
+            confidence=self.confidence,
+            subject=subject,
+            origin=self.origin,
+        )
+
+    def with_mask(self, mask: np.ndarray) -> "Prediction":
+        """A prediction of your own mask, with a confidence of 1 and no instances.
+
+        >>> mask = result.mask.copy()
+        >>> mask[:100] = False
+        >>> result.with_mask(mask).cutout()
+
+        Args:
+            mask: bool (H, W). The matte softens its outline and fits that to the photo's edges.
+        """
+        mask, photo = np.array(mask, order="C"), self.subject.photo
+        if mask.dtype != bool or mask.shape != photo.pixels.shape[:2]:
+            raise UserError(
+                f"the mask is {mask.dtype} of shape {mask.shape}: this photo needs bool of shape "
+                f"{photo.pixels.shape[:2]}, such as `levels > 127`"
+            )
+        if photo.alpha is not None:
+            mask &= photo.alpha > 0
+        subject = Subject(photo, self.subject.matte.following(mask))
+        saliency = partial(np.asarray, mask, np.float32)
+        return Prediction(saliency, mask, confidence=1.0, subject=subject)
 
     def cutout(
         self,
         background: Background | None = None,
-        instance: int | None = None,
+        instance: int | Sequence[int] | None = None,
         crop: bool = False,
         margin: float = DEFAULT_MARGIN,
+        canvas: Sequence[int] | None = None,
     ) -> Image.Image:
         """The subject with soft edges in its own colours: RGBA, or RGB on a background.
 
         The image's `save` writes the photo's colour profile and dpi.
 
+        >>> result.cutout("white", canvas=(1000, 1000), margin=0.1).save("product.jpg")
+
         Args:
             background: a colour, "blur" for the photo out of focus, or a picture, which is scaled
                 and trimmed to cover the result.
-            instance: a position in `masks`, for that one alone.
-            crop: to the subject's box and a `margin`, a share of its longer side.
+            instance: a position in `masks`, or several, for those alone.
+            crop: to the subject's box and the margin.
+            margin: a share of the subject's longer side, or of the canvas's shorter side.
+            canvas: the result's (width, height). The subject is scaled to fit it, and centred.
         """
-        pixels = self.subject.cut_out(background, instance, margin if crop else None)
-        photo = self.subject.photo
-        return tagged_image(pixels, photo.profile, photo.dpi)
+        instances = None if instance is None else np.ravel(instance).tolist()
+        size = None if canvas is None else framing.checked_size(canvas)
+        gap = margin if crop or size else None
+        return self._tagged(self.subject.cut_out(background, instances, gap, size))
+
+    def thumbnail(self, size: Sequence[int], margin: float | None = None) -> Image.Image:
+        """The photo itself, cropped around the subject. A subject that is too tall keeps its top.
+
+        >>> result.thumbnail((1280, 720)).save("wide.jpg")
+
+        Args:
+            size: the result's (width, height).
+            margin: zoom in until this share of the result's shorter side is left around the
+                subject. None shows as much of the photo as the shape allows.
+        """
+        mask = self.mask if self.masks is None else self.masks.any(0)
+        pixels = self.subject.photo.flattened()
+        return self._tagged(framing.thumbnail(pixels, mask, framing.checked_size(size), margin))
+
+    def _tagged(self, pixels: np.ndarray) -> Image.Image:
+        return tagged_image(pixels, self.subject.photo.profile, self.subject.photo.dpi)
+
+
+def _within(make_saliency: Callable[[], np.ndarray], mask: np.ndarray) -> np.ndarray:
+    return np.where(mask, make_saliency(), np.float32(0))

@@ -1,6 +1,5 @@
 """What is to be lifted off a photo, and how it becomes a cut-out."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,8 @@ import numpy as np
 from PIL import ImageColor
 
 from conn_mask_rcnn.drawing.cutouts import blurred_background, cutout
+from conn_mask_rcnn.drawing.framing import Size, box_around, centred, covering
+from conn_mask_rcnn.drawing.overlays import Colour
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.matting.mattes import Matte
 from conn_mask_rcnn.media.colours import from_srgb, to_srgb
@@ -20,11 +21,13 @@ from conn_mask_rcnn.media.owners import enlarge_owners, owner_numbers
 
 Background = ImageSource | Sequence[int]
 # A background that has been read: BLUR, or in sRGB a colour or a uint8 (h, w, 3) picture.
-Backdrop = str | tuple[int, int, int] | np.ndarray
+Backdrop = str | Colour | np.ndarray
 
 BLUR = "blur"
 DEFAULT_MARGIN = 0.05
 NO_INSTANCES = 'this model does not tell objects apart: use the model "instances"'
+# A haze that is fainter than this, of 255, does not count when a subject is centred.
+_VISIBLE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +43,9 @@ class Subject:
     owners: np.ndarray | None = None
     labels: Sequence[int] | None = None
 
-    def opacity(self, instance: int | None = None) -> np.ndarray:
+    def opacity(self, instances: Sequence[int] | None = None) -> np.ndarray:
         """A new uint8 (H, W) array, at the photo's size."""
-        labels = self.labels if instance is None else [self.label_of(instance)]
+        labels = self.labels if instances is None else [self.label_of(n) for n in instances]
         opacity = cv2.resize(self.matte.opacity, self.photo.pixels.shape[1::-1])
         if self.photo.alpha is not None:
             cv2.multiply(opacity, self.photo.alpha, opacity, scale=1 / 255)
@@ -57,25 +60,42 @@ class Subject:
     def cut_out(
         self,
         background: Background | None = None,
-        instance: int | None = None,
+        instances: Sequence[int] | None = None,
         margin: float | None = None,
+        canvas: Size | None = None,
         *,
         in_place: bool = False,
     ) -> np.ndarray:
-        """uint8 RGBA, or RGB on a background. A `margin` crops. `in_place` may spoil the photo."""
+        """uint8 RGBA, or RGB on a background. `in_place` may spoil the photo.
+
+        Without a `canvas`, a `margin` crops.
+        """
         backdrop = None if background is None else read_background(background)
-        pixels, opacity = self.photo.pixels, self.opacity(instance)
+        pixels, opacity = self.photo.pixels, self.opacity(instances)
+        if canvas is not None:
+            ground = self._ground(backdrop, pixels, opacity, canvas)
+            box = box_around((opacity >= _VISIBLE).view(np.uint8))
+            margin = DEFAULT_MARGIN if margin is None else margin
+            return centred(cutout(pixels[box], opacity[box]), canvas, margin, ground)
         if margin is not None:
-            box = _box_around(opacity, margin)
+            box = box_around(opacity, margin)
             pixels, opacity = pixels[box], opacity[box]
+        ground = self._ground(backdrop, pixels, opacity, opacity.shape[::-1])
+        return cutout(pixels, opacity, ground, in_place=in_place)
+
+    def _ground(
+        self, backdrop: Backdrop | None, pixels: np.ndarray, opacity: np.ndarray, size: Size
+    ) -> Colour | np.ndarray | None:
+        """In the photo's profile: a colour, or a uint8 picture of this (width, height) size."""
+        if backdrop is None:
+            return None
         if isinstance(backdrop, str):
-            backdrop = blurred_background(pixels, opacity)
-        elif isinstance(backdrop, np.ndarray):
-            backdrop = from_srgb(_covering(backdrop, *opacity.shape), self.photo.profile)
-        elif backdrop is not None:
-            red, green, blue = from_srgb(np.array([[backdrop]], np.uint8), self.photo.profile).flat
-            backdrop = int(red), int(green), int(blue)
-        return cutout(pixels, opacity, backdrop, in_place=in_place)
+            blurred = blurred_background(pixels, opacity)
+            return blurred if size == opacity.shape[::-1] else covering(blurred, size)
+        if isinstance(backdrop, np.ndarray):
+            return from_srgb(covering(backdrop, size), self.photo.profile)
+        red, green, blue = from_srgb(np.array([[backdrop]], np.uint8), self.photo.profile).flat
+        return int(red), int(green), int(blue)
 
     @cached_property
     def _territories(self) -> np.ndarray:
@@ -114,28 +134,3 @@ def read_background(background: Background) -> Backdrop:
             "0 to 255, or no background for a transparent one"
         )
     return int(colour[0]), int(colour[1]), int(colour[2])
-
-
-def check_margin(margin: float) -> None:
-    if not 0 <= margin <= 1:
-        raise UserError(f"the margin is {margin}: it is a share of the subject's size, from 0 to 1")
-
-
-def _box_around(opacity: np.ndarray, margin: float) -> tuple[slice, slice]:
-    """Within the photo, and the whole of it where there is no subject."""
-    check_margin(margin)
-    left, top, width, height = cv2.boundingRect(opacity)
-    if not width:
-        return np.s_[:, :]
-    gap = round(margin * max(width, height))
-    return np.s_[max(0, top - gap) : top + height + gap, max(0, left - gap) : left + width + gap]
-
-
-def _covering(picture: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The middle of the picture, at this size and undistorted."""
-    scale = min(picture.shape[0] / height, picture.shape[1] / width)
-    rows, columns = (math.ceil(side * scale - 1e-6) for side in (height, width))
-    top, left = (picture.shape[0] - rows) // 2, (picture.shape[1] - columns) // 2
-    middle = picture[top : top + rows, left : left + columns]
-    method = cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC
-    return cv2.resize(middle, (width, height), interpolation=method)

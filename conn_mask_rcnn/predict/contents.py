@@ -4,46 +4,26 @@ The prediction may be smaller than the photo. It is then enlarged in 8 bits, one
 that a photo of 200 MP needs little more memory than its own pixels.
 """
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from conn_mask_rcnn.drawing.overlays import draw_masks
+from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Prediction
-from conn_mask_rcnn.inference.assembly import enlarge_mask
+from conn_mask_rcnn.inference.assembly import enlarge_mask, owners_at_photo_size
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.inference.outputs import json_list, with_image
-from conn_mask_rcnn.inference.subject import Backdrop
 from conn_mask_rcnn.media.masks import split_components
 from conn_mask_rcnn.media.rle import encode_mask
+from conn_mask_rcnn.predict.choice import shown_numbers
 from conn_mask_rcnn.predict.ledger import Result, Source
+from conn_mask_rcnn.predict.style import Style
 
-_OPAQUE_SUFFIXES = (".jpg", ".mp4")
-
-
-@dataclass(frozen=True, eq=False)
-class Style:
-    """How cut-outs look. A `margin` crops them. A change to any field makes them anew."""
-
-    background: Backdrop | None = None
-    margin: float | None = None
-
-    def for_format(self, suffix: str) -> "Style":
-        """On white, where the format has no transparency and no background was chosen."""
-        if self.background is None and suffix in _OPAQUE_SUFFIXES:
-            return replace(self, background=(255, 255, 255))
-        return self
-
-    def __str__(self) -> str:
-        values = dict(vars(self))
-        if isinstance(picture := self.background, np.ndarray):
-            values["background"] = f"{picture.shape} {hashlib.sha256(picture.data).hexdigest():.16}"
-        return " ".join(map(str, values.values()))
+NO_CANVAS = "a thumbnail needs a size: add --canvas, as in --canvas 1280x720"
 
 
 class Context(NamedTuple):
@@ -66,40 +46,42 @@ def mask(found: Prediction, context: Context) -> Iterator[np.ndarray]:
 
 def cutout(found: Prediction, context: Context) -> Iterator[np.ndarray]:
     style = context.style
-    yield found.subject.cut_out(style.background, None, style.margin, in_place=context.in_place)
+    yield found.subject.cut_out(
+        style.background, None, style.margin, style.canvas, in_place=context.in_place
+    )
 
 
 def instance_cutouts(found: Prediction, context: Context) -> Iterator[np.ndarray]:
+    style = context.style
     for index in range(len(found.subject.labels or ())):
-        yield found.subject.cut_out(context.style.background, index, context.style.margin)
+        yield found.subject.cut_out(style.background, [index], style.margin, style.canvas)
+
+
+def thumbnail(found: Prediction, context: Context) -> Iterator[np.ndarray]:
+    if context.style.canvas is None:
+        raise UserError(NO_CANVAS)
+    yield np.asarray(found.thumbnail(context.style.canvas, context.style.margin))
 
 
 def overlay(found: Prediction, context: Context) -> Iterator[np.ndarray]:
     canvas = found.subject.photo.flattened()
     if canvas is found.subject.photo.pixels and not context.in_place:
         canvas = canvas.copy()
-    masks = found.mask[None] if found.masks is None else found.masks
-    ids = range(len(masks)) if found.ids is None else found.ids.tolist()
-    draw_masks(canvas, ids, lambda index: _at_photo_size(masks[index], found), found.scores)
+    if found.masks is None:
+        draw_masks(canvas, [1], lambda _: _at_photo_size(found.mask, found), None)
+    else:
+        owners = owners_at_photo_size(found)
+        draw_masks(canvas, shown_numbers(found), lambda index: owners == index + 1, found.scores)
     yield canvas
 
 
 def coco_results(found: Prediction, context: Context) -> Iterator[str]:
-    """JSON of what images.json adds about the photo, and of its COCO results.
-
-    Without an instance model, each connected part of the mask is one result.
-    """
-    model, results = context.model, []
-    if found.masks is None or found.scores is None or found.classes is None:
-        masks = split_components(found.mask, model.cfg.DATASETS.MIN_COMPONENT_AREA)
-        scores, classes = [found.saliency[each].mean() for each in masks], [0] * len(masks)
-    else:
-        masks, scores, classes = list(found.masks), list(found.scores), found.classes.tolist()
-    for small, score, position in zip(masks, scores, classes, strict=True):
-        full = _at_photo_size(small, found)
-        shape = {"bbox": cv2.boundingRect(full.view(np.uint8)), "segmentation": encode_mask(full)}
-        results.append(model.coco_category(position) | {"score": float(score)} | shape)
-    yield json.dumps([{"has_classes": model.kind.has_classes}, results])
+    """JSON of what images.json adds about the photo, and of its COCO results."""
+    results = [
+        context.model.coco_category(each.position) | {"score": each.score} | _coco_shape(each.mask)
+        for each in _instances(found, context.model)
+    ]
+    yield json.dumps([{"has_classes": context.model.kind.has_classes}, results])
 
 
 def coco_result_list(rows: Iterable[tuple[Source, Result]], model: Model) -> Iterator[str]:
@@ -108,6 +90,27 @@ def coco_result_list(rows: Iterable[tuple[Source, Result]], model: Model) -> Ite
         for source, result in rows
         for found in json.loads(result.content)[1]
     )
+
+
+class _Instance(NamedTuple):
+    mask: np.ndarray  # bool (H, W), at the photo's size
+    score: float
+    position: int  # of its class
+
+
+def _instances(found: Prediction, model: Model) -> Iterator[_Instance]:
+    """Without an instance model, each connected part of the mask is one."""
+    if found.scores is None or found.classes is None:
+        for part in split_components(found.mask, model.cfg.DATASETS.MIN_COMPONENT_AREA):
+            yield _Instance(_at_photo_size(part, found), float(found.saliency[part].mean()), 0)
+        return
+    owners = owners_at_photo_size(found)
+    for index, (score, position) in enumerate(zip(found.scores, found.classes, strict=True)):
+        yield _Instance(owners == index + 1, float(score), int(position))
+
+
+def _coco_shape(mask: np.ndarray) -> dict[str, Any]:
+    return {"bbox": cv2.boundingRect(mask.view(np.uint8)), "segmentation": encode_mask(mask)}
 
 
 def _at_photo_size(small: np.ndarray, found: Prediction) -> np.ndarray:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 PHOTO_SUFFIXES = (".png", ".webp", ".jpg")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".webm", ".mkv")
+LOSSY_SUFFIXES = (".webp", ".jpg")
+CUTOUT_STYLES = ("background", "margin", "canvas")
 _MAX_INSTANCES = 254
 
 
@@ -26,7 +28,7 @@ class Output:
         in_video: a video can have it too.
         thresholds: those that decide it. Results that differ in them are not scored together.
         shows_photo: it has the photo's own pixels, and so its colour profile.
-        is_styled: the options of `Style`, such as `--background`, apply to it.
+        styles: the fields of `Style` that shape it. `quality` is for every picture that is lossy.
     """
 
     about: str
@@ -37,7 +39,7 @@ class Output:
     in_video: bool = False
     thresholds: tuple[str, ...] = ("mask", "score")
     shows_photo: bool = False
-    is_styled: bool = False
+    styles: tuple[str, ...] = ()
 
     @property
     def is_per_instance(self) -> bool:
@@ -69,7 +71,15 @@ OUTPUTS = {
         ("instance-cutouts/{stem}-{n}{suffix}",),
         suffixes=PHOTO_SUFFIXES,
         shows_photo=True,
-        is_styled=True,
+        styles=CUTOUT_STYLES,
+    ),
+    "thumbnail": Output(
+        "the photo, cropped to --canvas around the subject",
+        "thumbnail",
+        ("thumbnail/{stem}{suffix}",),
+        suffixes=PHOTO_SUFFIXES,
+        shows_photo=True,
+        styles=("margin", "canvas"),
     ),
     "cutout": Output(
         "the subject with soft edges",
@@ -78,7 +88,7 @@ OUTPUTS = {
         suffixes=PHOTO_SUFFIXES,
         in_video=True,
         shows_photo=True,
-        is_styled=True,
+        styles=CUTOUT_STYLES,
     ),
     "overlay": Output(
         "the masks on the photo",

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,13 +13,23 @@ from tqdm import tqdm
 
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Predictor
+from conn_mask_rcnn.inference.subject import NO_INSTANCES
 from conn_mask_rcnn.media.listing import is_clip_file, is_image_file
 from conn_mask_rcnn.ownership import WrittenFiles
-from conn_mask_rcnn.predict.contents import Style
+from conn_mask_rcnn.predict.choice import Choice
+from conn_mask_rcnn.predict.contents import NO_CANVAS
 from conn_mask_rcnn.predict.inputs import Input, Inputs
 from conn_mask_rcnn.predict.output_folder import OutputFolder
-from conn_mask_rcnn.predict.outputs import OUTPUTS, PHOTO_SUFFIXES, VIDEO_SUFFIXES, Kind
+from conn_mask_rcnn.predict.outputs import (
+    CUTOUT_STYLES,
+    LOSSY_SUFFIXES,
+    OUTPUTS,
+    PHOTO_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Kind,
+)
 from conn_mask_rcnn.predict.process_group import ProcessGroup
+from conn_mask_rcnn.predict.style import Style
 from conn_mask_rcnn.predict.summary import Summary
 from conn_mask_rcnn.predict.writer import PIPE, Task, Writer
 
@@ -44,6 +54,7 @@ class Request:
     recursive: bool = False
     overwrite: bool = False
     other_inputs: Sequence[Path] = ()
+    choice: Choice = field(default_factory=Choice)
 
     def run(self, load_predictor: Callable[[], Predictor], group: ProcessGroup) -> list[Summary]:
         """Only the first process has summaries."""
@@ -69,10 +80,11 @@ class Request:
                 f"{self.output} is one file: for {' and '.join(names)}, give --output a folder"
             )
         kind = Kind(names[0], suffix)
+        self._check_quality([kind])
         summary = Summary("videos" if is_video else "photos", [kind], total=1)
         with self._single_file(source, suffix) as path:
             task = Task(source, source, path.parent, {kind: [Path(path.name)]})
-            for batch in Writer(load_predictor(), self.style).run([task]):
+            for batch in self._writer(load_predictor()).run([task]):
                 for outcome in batch:
                     summary.add(outcome)
             if summary.failures:
@@ -107,7 +119,8 @@ class Request:
         fitting = inputs.videos if self.suffix in VIDEO_SUFFIXES else inputs.has_photos
         if self.suffix and not fitting:
             raise UserError(f"--format {self.suffix[1:]} fits none of the inputs")
-        writer = Writer(load_predictor(), self.style)
+        self._check_quality(self._photo_kinds(names, inputs))
+        writer = self._writer(load_predictor())
         video_kinds = [Kind(name, self._video_suffix(name)) for name in names]
         if not writer.predictor.model.kind.finds_instances:
             if lacking := [name for name in names if OUTPUTS[name].is_per_instance]:
@@ -120,9 +133,7 @@ class Request:
             while (tasks := group.deal()) is not None:
                 group.collect(writer.run(tasks))
             return []
-        kinds = (
-            [Kind(name, self._photo_suffix(name)) for name in names] if inputs.has_photos else []
-        )
+        kinds = self._photo_kinds(names, inputs)
         photos, videos = Summary("photos", kinds), Summary("videos", video_kinds)
         with OutputFolder.open(self.output, writer, kinds, overwrite=self.overwrite) as folder:
             self._fill(folder, inputs.photos(), photos, writer, group)
@@ -135,6 +146,15 @@ class Request:
         group.deal(None)
         photos.notes += inputs.notes()
         return [summary for summary in (photos, videos) if summary.total]
+
+    def _writer(self, predictor: Predictor) -> Writer:
+        if self.choice and not predictor.model.kind.finds_instances:
+            raise UserError(NO_INSTANCES)
+        return Writer(predictor, self.style, self.choice)
+
+    def _check_quality(self, kinds: Sequence[Kind]) -> None:
+        if self.style.quality is not None and not any(k.suffix in LOSSY_SUFFIXES for k in kinds):
+            raise UserError("--quality is for JPEG and WebP, and no result is one: see --format")
 
     def _fill(
         self,
@@ -184,27 +204,33 @@ class Request:
         )
 
     def _names(self, defaults: list[str], *, has_videos: bool) -> list[str]:
-        """The outputs to write, in the table's order. A background or a crop asks for a cut-out."""
+        """The outputs to write, in the table's order. A style that none has adds the cut-out."""
         names = set(self.saved or defaults)
-        has_style = self.style.background is not None or self.style.margin is not None
-        if has_style and not any(OUTPUTS[name].is_styled for name in names):
+        style = self.style.given(CUTOUT_STYLES)
+        if not all(any(option in OUTPUTS[name].styles for name in names) for option in style):
             names.add("cutout")
-        if has_videos and self.style.margin is not None:
-            raise UserError("the frames of a video have one size, so --crop is only for photos")
+        if "thumbnail" in names and "canvas" not in style:
+            raise UserError(NO_CANVAS)
+        if has_videos and style.keys() & {"margin", "canvas"}:
+            raise UserError(
+                "the frames of a video keep their size, so --crop and --canvas are only for photos"
+            )
         if has_videos and (others := sorted(n for n in names if not OUTPUTS[n].in_video)):
             raise UserError(
                 f"--save {others[0]} is only for photos. `Predictor.video` gives a video's"
             )
         return [name for name in OUTPUTS if name in names]
 
-    def _photo_suffix(self, name: str) -> str:
-        allowed = OUTPUTS[name].suffixes
-        return self.suffix if self.suffix in allowed else allowed[0]
+    def _photo_kinds(self, names: Sequence[str], inputs: Inputs) -> list[Kind]:
+        if not inputs.has_photos:
+            return []
+        formats = ((name, OUTPUTS[name].suffixes) for name in names)
+        return [Kind(name, self.suffix if self.suffix in its else its[0]) for name, its in formats]
 
     def _video_suffix(self, name: str) -> str:
         if self.suffix in VIDEO_SUFFIXES:
             return self.suffix
-        is_transparent = OUTPUTS[name].is_styled and self.style.background is None
+        is_transparent = "background" in OUTPUTS[name].styles and self.style.background is None
         return ".webm" if is_transparent else ".mp4"
 
 

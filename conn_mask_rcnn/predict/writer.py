@@ -27,8 +27,10 @@ from conn_mask_rcnn.memory import return_freed_memory
 from conn_mask_rcnn.ownership import digest_of, fingerprint
 from conn_mask_rcnn.parallel import worker_pool
 from conn_mask_rcnn.predict import contents
+from conn_mask_rcnn.predict.choice import Choice
 from conn_mask_rcnn.predict.ledger import Result
-from conn_mask_rcnn.predict.outputs import VIDEO_SUFFIXES, Kind
+from conn_mask_rcnn.predict.outputs import LOSSY_SUFFIXES, VIDEO_SUFFIXES, Kind
+from conn_mask_rcnn.predict.style import Style
 
 PIPE = Path("-")
 
@@ -63,7 +65,8 @@ class Outcome:
 @dataclass(frozen=True)
 class Writer:
     predictor: Predictor
-    style: contents.Style
+    style: Style
+    choice: Choice = field(default_factory=Choice)
 
     def describe(self, kind: Kind) -> Result:
         """The model that makes this kind of result, and all else that decides its content."""
@@ -74,8 +77,12 @@ class Writer:
             model += f", score threshold {predictor.score_threshold}"
         # In a large photo, the thresholds decide which outlines the matte refines.
         settings = predictor.mask_threshold, predictor.score_threshold, predictor.refine_edges
-        look = self.style if kind.output.is_styled else None
+        look = self.style.given(kind.output.styles) or None
         recipe = f"{model} {settings} {predictor.eager} {look} {version('conn_mask_rcnn')}"
+        if self.style.quality is not None and kind.suffix in LOSSY_SUFFIXES:
+            recipe += f" quality {self.style.quality}"
+        if self.choice:
+            model, recipe = f"{model}, chosen objects", f"{recipe} {self.choice}"
         return Result(model, recipe)
 
     def run(self, tasks: list[Task]) -> Iterator[list[Outcome]]:
@@ -105,10 +112,11 @@ class Writer:
             if found is None:
                 self._write_video(task, outcome)
             else:
-                self._write_photo(task, found, outcome)
+                self._write_photo(task, self.choice.apply(found), outcome)
         except UserError as error:
             cause = str(error).replace(f"{task.scratch}{os.sep}", "")
-            return Outcome(task, cause if found is None else f"{task.path}: {cause}")
+            is_named = found is None and task.path.name in cause
+            return Outcome(task, cause if is_named else f"{task.path}: {cause}")
         except OSError as error:
             if error.errno not in NAME_ERRORS:
                 raise
@@ -167,7 +175,7 @@ class Writer:
                 )
                 for kind, [file] in task.files.items()
             }
-            answers = self.predictor.video(pictures())
+            answers = self.choice.follow(self.predictor.video(pictures()))
             for found in tqdm(answers, task.path.name, unit="frame", disable=None):
                 outcome.is_empty &= _is_empty(found)
                 timing = timings.popleft()
