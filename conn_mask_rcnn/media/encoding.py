@@ -66,14 +66,20 @@ def encode_picture(
     suffix: str = ".png",
     icc_profile: bytes | None = None,
     dpi: Dpi | None = None,
+    quality: int | None = None,
 ) -> None:
-    """Write uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4)."""
+    """Write uint8 (H, W), RGB (H, W, 3) or RGBA (H, W, 4).
+
+    A `quality` from 1 to 100 is for JPEG and WebP.
+    """
     kind = Image.registered_extensions()[suffix.lower()]
     if max(pixels.shape[:2]) > _LONGEST_SIDES.get(kind, 2**31):
         raise UserError(f"{kind} takes no side of over {_LONGEST_SIDES[kind]:,} pixels: use PNG")
     # OpenCV's PNG is several times faster, but needs a copy in its own order of channels.
     if kind != "PNG" or pixels.size > _MAX_COPIED_BYTES:
         options = _SAVE_OPTIONS[kind] | {"lossless": pixels.ndim == 2}
+        if quality is not None:
+            options["quality"] = quality
         tagged_image(pixels, icc_profile, dpi).save(file, kind, **options)
         return
     if pixels.ndim == 3:
@@ -93,10 +99,11 @@ def write_picture(
     pixels: np.ndarray,
     icc_profile: bytes | None = None,
     dpi: Dpi | None = None,
+    quality: int | None = None,
 ) -> None:
     """In the format that the suffix names."""
     with atomic_path(path, durable=False) as scratch, scratch.open("wb") as file:
-        encode_picture(file, pixels, path.suffix, icc_profile, dpi)
+        encode_picture(file, pixels, path.suffix, icc_profile, dpi, quality)
 
 
 def _resolution_tags(dpi: Dpi) -> Image.Exif:

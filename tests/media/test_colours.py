@@ -150,3 +150,10 @@ def test_a_tiff_that_states_12_bits_is_read_at_12_bits(tmp_path, orientation):
 def test_a_pgm_states_its_own_white(tmp_path):
     (path := tmp_path / "a.pgm").write_bytes(b"P5 2 1 4095 " + struct.pack(">HH", 100, 810))
     assert read_photo(path).pixels[0, :, 0].tolist() == [6, 50]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "webp"])
+def test_a_lower_quality_gives_a_smaller_file(tmp_path, suffix):
+    write_picture(usual := tmp_path / f"usual.{suffix}", photo())
+    write_picture(small := tmp_path / f"small.{suffix}", photo(), quality=10)
+    assert small.stat().st_size < usual.stat().st_size
