@@ -14,6 +14,8 @@ SLOW_CALLS = {
     "huggingface_hub.try_to_load_from_cache": "needs a download",
     "torch.onnx.export": "exports a model",
 }
+# What `--without-detectron2` lets a test miss. Detectron2 brings TensorBoard.
+DETECTRON2_PACKAGES = {"detectron2", "tensorboard"}
 
 
 def pytest_addoption(parser):
@@ -55,6 +57,17 @@ class _PopenThatSkipsPython(subprocess.Popen):
         super().__init__(args, *more, **options)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def raising_when_detectron2_is_missed(pytestconfig):
+    """`connnet` would print a hint and return 1, which a test takes for a failure."""
+    from conn_mask_rcnn import errors
+
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("without_detectron2"):
+            patch.delitem(errors._INSTALL_HINTS, "detectron2")
+        yield
+
+
 @contextmanager
 def _skipping_if_it_misses_detectron2(config):
     try:
@@ -62,7 +75,8 @@ def _skipping_if_it_misses_detectron2(config):
     except (ModuleNotFoundError, pytest.Collector.CollectError) as error:
         # pytest wraps the error of a module's own imports.
         cause = error.__cause__ or error
-        if config.getoption("without_detectron2") and getattr(cause, "name", "") == "detectron2":
+        package = str(getattr(cause, "name", "")).partition(".")[0]
+        if config.getoption("without_detectron2") and package in DETECTRON2_PACKAGES:
             pytest.skip("needs Detectron2", allow_module_level=True)
         raise
 
