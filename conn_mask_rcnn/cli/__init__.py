@@ -15,6 +15,7 @@ from conn_mask_rcnn.registries import import_extension
 
 COMMANDS = {
     "predict": "find and cut out the salient objects in photos and videos",
+    "serve": "answer over HTTP, with a page to click on",
     "convert": "turn a dataset into COCO JSON, found by name in training",
     "train": "train or evaluate a model with Detectron2",
     "evaluate": "score the saliency maps or instances of any method",

@@ -1,0 +1,1 @@
+"""`connnet serve`: predictions over HTTP, and a page to click on."""
