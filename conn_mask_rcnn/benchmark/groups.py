@@ -30,6 +30,7 @@ GROUPS = {
     "first-start": Group("commands.predict_first", "connnet predict with an empty cache"),
     "cold-start": Group("commands.predict_one", "connnet predict of one photo"),
     "huge-photos": Group("commands.predict_huge", "connnet predict at 12 and 50 MP"),
+    "serve": Group("serving.throughput", "connnet serve with 8 clients against a loop"),
     "convert": Group("commands.convert_duts", "connnet convert of DUTS-TR"),
     "evaluate": Group("commands.evaluate_maps", "connnet evaluate maps against PySODMetrics"),
     "tenfold": Group("commands.tenfold", "ten times the images in predict, convert and evaluate"),
