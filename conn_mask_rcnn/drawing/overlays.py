@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from conn_mask_rcnn.errors import UserError
 
 Colour = tuple[int, int, int]
+_Rectangle = tuple[int, int, int, int]  # left, top, width, height
 
 # Light enough to carry black text, and ordered so that neighbours differ most.
 COLOURS: tuple[Colour, ...] = (
@@ -74,8 +75,9 @@ def draw_masks(
             tag = _tag(text, colour, round(side * _TEXT_HEIGHT))
             summit = np.flatnonzero(mask[top])
             tags.append((tag, int(summit[len(summit) // 2]), top))
-    for tag, x, y in tags:
-        _paste_above(canvas, tag, x, y)
+    taken: list[_Rectangle] = []
+    for tag, x, y in reversed(tags):
+        _paste_above(canvas, tag, x, y, taken)
 
 
 def _paint(canvas: np.ndarray, mask: np.ndarray, colour: Colour, outline_width: int) -> None:
@@ -104,10 +106,21 @@ def _tag(text: str, colour: Colour, text_height: int) -> np.ndarray:
     return np.asarray(tag)
 
 
-def _paste_above(canvas: np.ndarray, tag: np.ndarray, x: int, y: int) -> None:
-    """Stand `tag` on the point (x, y), moved to stay in view. A canvas too small gets none."""
+def _paste_above(
+    canvas: np.ndarray, tag: np.ndarray, x: int, y: int, taken: list[_Rectangle]
+) -> None:
+    """Stand `tag` on the point (x, y), moved to stay in view. A canvas too small gets none.
+
+    It slides down from under the places that are `taken`, and its own is added to them.
+    """
     height, width = tag.shape[:2]
-    if height <= canvas.shape[0] and width <= canvas.shape[1]:
-        left = min(max(x - width // 2, 0), canvas.shape[1] - width)
-        top = max(y - height, 0)
-        canvas[top : top + height, left : left + width] = tag
+    if height > canvas.shape[0] or width > canvas.shape[1]:
+        return
+    left = min(max(x - width // 2, 0), canvas.shape[1] - width)
+    top = max(y - height, 0)
+    while top + 2 * height <= canvas.shape[0] and any(
+        cv2.rectangleIntersectionArea((left, top, width, height), other) for other in taken
+    ):
+        top += height
+    canvas[top : top + height, left : left + width] = tag
+    taken.append((left, top, width, height))

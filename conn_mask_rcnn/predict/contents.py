@@ -5,7 +5,7 @@ that a photo of 200 MP needs little more memory than its own pixels.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import cv2
@@ -15,12 +15,12 @@ from conn_mask_rcnn.drawing.overlays import draw_masks
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Prediction
 from conn_mask_rcnn.inference.assembly import enlarge_mask, owners_at_photo_size
+from conn_mask_rcnn.inference.confidence import DOUBTFUL
 from conn_mask_rcnn.inference.model import Model
-from conn_mask_rcnn.inference.outputs import json_list, with_image
 from conn_mask_rcnn.media.masks import split_components
+from conn_mask_rcnn.media.polygons import single_polygon
 from conn_mask_rcnn.media.rle import encode_mask
 from conn_mask_rcnn.predict.choice import shown_numbers
-from conn_mask_rcnn.predict.ledger import Result, Source
 from conn_mask_rcnn.predict.style import Style
 
 NO_CANVAS = "a thumbnail needs a size: add --canvas, as in --canvas 1280x720"
@@ -84,12 +84,37 @@ def coco_results(found: Prediction, context: Context) -> Iterator[str]:
     yield json.dumps([{"has_classes": context.model.kind.has_classes}, results])
 
 
-def coco_result_list(rows: Iterable[tuple[Source, Result]], model: Model) -> Iterator[str]:
-    return json_list(
-        with_image(found, source.coco_image())
-        for source, result in rows
-        for found in json.loads(result.content)[1]
-    )
+def coco_example(found: Prediction, context: Context) -> Iterator[str | np.ndarray]:
+    """JSON of the photo's annotations, and the photo, upright and in a format that all read."""
+    annotations = [
+        {"category_id": context.model.coco_category(each.position)["category_id"], "iscrowd": 0}
+        | {"area": int(np.count_nonzero(each.mask))}
+        | _coco_shape(each.mask)
+        for each in _instances(found, context.model)
+    ]
+    yield json.dumps(annotations)
+    yield found.subject.photo.flattened()
+
+
+def yolo_example(found: Prediction, context: Context) -> Iterator[np.ndarray | str]:
+    """The photo, and a line for each instance: its class, and its corners from 0 to 1."""
+    yield found.subject.photo.flattened()
+    lines = []
+    for each in _instances(found, context.model):
+        if each.mask.any():
+            corners = single_polygon(each.mask) / each.mask.shape[::-1]
+            lines.append(f"{each.position} {' '.join(f'{n:.6f}' for n in corners.flat)}\n")
+    yield "".join(lines)
+
+
+def review(found: Prediction, context: Context) -> Iterator[str | np.ndarray]:
+    yield str(found.confidence)
+    if is_empty(found) or found.confidence < DOUBTFUL:
+        yield from overlay(found, context)
+
+
+def is_empty(found: Prediction) -> bool:
+    return not (found.mask.any() if found.masks is None else len(found.masks))
 
 
 class _Instance(NamedTuple):

@@ -24,6 +24,10 @@ class Source(NamedTuple):
     height: int = 0  # of a photo that has results
     width: int = 0
 
+    @property
+    def stem(self) -> str:
+        return self.target.rpartition(".")[0]
+
     def coco_image(self) -> dict[str, Any]:
         return {"id": self.id, "file_name": self.name, "height": self.height, "width": self.width}
 
@@ -31,7 +35,11 @@ class Source(NamedTuple):
 class Result(NamedTuple):
     model: str  # with the thresholds that matter. Results of one model can be scored together
     recipe: str  # all that decides the content, or "" where it is out of date
-    content: str = ""  # the digests of its files, or the text of an output that has none
+    content: str = ""  # a line with the digests of its files, and one with the text that it keeps
+
+    @property
+    def text(self) -> str:
+        return self.content.rpartition("\n")[2]
 
 
 class Ledger(WrittenFiles):
@@ -43,6 +51,7 @@ class Ledger(WrittenFiles):
     CREATE TABLE IF NOT EXISTS results (
         photo, kind, model, recipe, content, PRIMARY KEY (photo, kind)
     );
+    CREATE TABLE IF NOT EXISTS confidences (photo, kind, confidence, PRIMARY KEY (photo, kind));
     CREATE TABLE IF NOT EXISTS targets (folded BLOB PRIMARY KEY) WITHOUT ROWID;
     """
 
@@ -85,6 +94,14 @@ class Ledger(WrittenFiles):
 
     def put_result(self, source: Source, kind: str, result: Result) -> None:
         self.sql("REPLACE INTO results VALUES (?,?,?,?,?)", source.id, kind, *result)
+
+    def put_confidence(self, source: Source, kind: str, confidence: float) -> None:
+        self.sql("REPLACE INTO confidences VALUES (?,?,?)", source.id, kind, confidence)
+
+    def confidences(self, source: Source) -> dict[str, float]:
+        """By kind, with the latest last. The results of release 0.3 have none."""
+        query = "SELECT kind, confidence FROM confidences WHERE photo=? ORDER BY rowid"
+        return dict(self.sql(query, source.id))
 
     def of_kind(self, kind: str) -> Iterator[tuple[Source, Result]]:
         query = f"SELECT {_COLUMNS}, model, recipe, content FROM photos JOIN results ON photo=id"

@@ -4,18 +4,20 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from conn_mask_rcnn.datasets.coco import IMAGE_LIST
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import scratch_folder, write_pieces
 from conn_mask_rcnn.inference.outputs import json_list, png_names
+from conn_mask_rcnn.media.encoding import write_picture
 from conn_mask_rcnn.ownership import RECORD_FILE, digest_of, fingerprint
 from conn_mask_rcnn.parallel import map_in_threads
-from conn_mask_rcnn.predict import contents
+from conn_mask_rcnn.predict import gathering
 from conn_mask_rcnn.predict.ledger import Ledger, Result, Source
-from conn_mask_rcnn.predict.outputs import OUTPUTS, VIDEO_SUFFIXES, Kind
+from conn_mask_rcnn.predict.outputs import OUTPUTS, PHOTO_SUFFIXES, VIDEO_SUFFIXES, Kind
 from conn_mask_rcnn.predict.writer import NAME_ERRORS, Outcome, Task, Writer
 
 
@@ -106,9 +108,8 @@ class OutputFolder:
                 f"{path} before it changed. Choose another --output, or add --overwrite"
             )
         task = Task(path, name, self._scratch, {})
-        stem = source.target.rpartition(".")[0]
         for kind in kinds:
-            files, result = kind.files(stem), stored.get(kind.key)
+            files, result = kind.files(source.stem), stored.get(kind.key)
             if self._overwrite or source.digest != digest or not self._is_done(kind, files, result):
                 self._check(files, is_result=result is not None)
                 task.files[kind] = files
@@ -119,9 +120,10 @@ class OutputFolder:
         if result is None or result.recipe != self._describe(kind).recipe:
             return False
         paths = (self._path / file for file in files)
+        digests = result.content.partition("\n")[0].split()
         return all(
             path.is_file() and (path.stat().st_size or digest_of(path) == digest)
-            for path, digest in zip(paths, result.content.split(), strict=False)
+            for path, digest in zip(paths, digests, strict=False)
         )
 
     def _check(self, files: list[Path], *, is_result: bool) -> None:
@@ -150,29 +152,41 @@ class OutputFolder:
             self._ledger.put_result(
                 source, kind.key, self._describe(kind)._replace(content=content)
             )
+            if outcome.confidence is not None:
+                self._ledger.put_confidence(source, kind.key, outcome.confidence)
 
     def _move(self, file: str | Path) -> None:
         (self._path / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(self._scratch / file, self._path / file)  # a link may lead to another disk
 
-    def _lists(self, wanted: Sequence[str] = ()) -> dict[str, Iterator[str]]:
-        """The text of each file that is about all of the folder's photos, piece by piece."""
+    def _lists(self, wanted: Sequence[str] = ()) -> dict[str, Iterator[Any]]:
+        """Each file about all of the folder's photos: its text in pieces, or its picture."""
         ledger = self._ledger
 
         def current(name: str) -> Iterator[tuple[Source, Result]]:
             yield from (row for row in ledger.of_kind(name) if row[1].recipe)
 
-        def images() -> Iterator[dict]:
-            if not any(ledger.of_kind("instances")):
-                yield from map(Source.coco_image, ledger.photos())
-            for source, result in current("instances"):
-                yield source.coco_image() | {"model": result.model} | json.loads(result.content)[0]
+        def image(source: Source, kind: str = "") -> dict[str, Any]:
+            """With the confidence of that kind of result, or else of the latest."""
+            known = ledger.confidences(source)
+            confidence = known.get(kind or next(reversed(known), ""))
+            entry = source.coco_image()
+            return entry if confidence is None else entry | {"confidence": round(confidence, 4)}
 
-        lists = {IMAGE_LIST: json_list(images())}
+        def images() -> Iterator[dict[str, Any]]:
+            if not any(ledger.of_kind("instances")):
+                yield from map(image, ledger.photos())
+            for source, result in current("instances"):
+                about = {"model": result.model} | json.loads(result.text)[0]
+                yield image(source, "instances") | about
+
+        lists: dict[str, Iterator[Any]] = {IMAGE_LIST: json_list(images())}
         for name, output in OUTPUTS.items():
+            kind = Kind(name, output.suffixes[0])
+            gathered = gathering.Gathered(partial(current, name), kind, self._path, self._model)
             for file, gather in output.gather:
                 if name in wanted or any(ledger.of_kind(name)):
-                    lists[file] = getattr(contents, gather)(current(name), self._model)
+                    lists[file] = getattr(gathering, gather)(gathered)
         return lists
 
     def _write_lists(self) -> None:
@@ -180,7 +194,15 @@ class OutputFolder:
             lists = self._lists()
             self._ledger.check(*(self._path / name for name in lists))
             for name, pieces in lists.items():
-                write_pieces(self._scratch / name, pieces)
-                self._ledger.add([fingerprint(self._scratch / name)])
+                path = self._scratch / name
+                if path.suffix not in PHOTO_SUFFIXES:
+                    write_pieces(path, pieces)
+                elif (picture := next(pieces, None)) is not None:
+                    write_picture(path, picture)
+                if path.exists():
+                    self._ledger.add([fingerprint(path)])
         for name in lists:
-            self._move(name)
+            if (self._scratch / name).exists():
+                self._move(name)
+            else:  # a sheet with nothing left to show
+                (self._path / name).unlink(missing_ok=True)

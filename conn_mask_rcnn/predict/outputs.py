@@ -12,6 +12,8 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".webm", ".mkv")
 LOSSY_SUFFIXES = (".webp", ".jpg")
 CUTOUT_STYLES = ("background", "margin", "canvas")
 _MAX_INSTANCES = 254
+# A plus stands for a slash, and the escapes keep different names apart.
+_FLATTENING = str.maketrans({"/": "+", "+": "%2B", "%": "%25"})
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,13 @@ class Output:
 
     Attributes:
         about: what `--help` says that it is.
-        make: the function that yields a picture, text or bytes for each of `files`. For an output
-            without files, it yields one text, which the folder's record keeps for `gather`.
+        make: the function that yields a picture, text or bytes for each of `files`, or for as
+            many as the photo has.
+        keeps_text: before those, `make` yields a text that the folder's record keeps for `gather`.
         files: a photo's files in the output folder. One with `{n}` stands for each instance's.
-        gather: files for the whole folder, each with the function that yields its text.
+            `{flat}` is the stem with its subfolders, for readers that look into none.
+        gather: files for the whole folder, each with the function in `gathering` that yields its
+            text piece by piece, or its picture.
         suffixes: those that `--format` may choose for a photo. The first is the default.
         in_video: a video can have it too.
         thresholds: those that decide it. Results that differ in them are not scored together.
@@ -34,6 +39,7 @@ class Output:
     about: str
     make: str
     files: tuple[str, ...] = ()
+    keeps_text: bool = False
     gather: tuple[tuple[str, str], ...] = ()
     suffixes: tuple[str, ...] = (".png",)
     in_video: bool = False
@@ -47,7 +53,7 @@ class Output:
 
     @property
     def is_one_file(self) -> bool:
-        return len(self.files) == 1 and not self.is_per_instance
+        return len(self.files) == 1 and not (self.is_per_instance or self.gather)
 
     @property
     def folders(self) -> set[str]:
@@ -57,7 +63,36 @@ class Output:
 # They are made in this order, and the last may draw on the photo itself to save memory.
 OUTPUTS = {
     "instances": Output(
-        "COCO results", "coco_results", gather=(("instances.json", "coco_result_list"),)
+        "COCO results",
+        "coco_results",
+        keeps_text=True,
+        gather=(("instances.json", "coco_result_list"),),
+    ),
+    "coco": Output(
+        "a COCO dataset, with the photos",
+        "coco_example",
+        ("coco/images/train/{flat}{suffix}",),
+        keeps_text=True,
+        gather=(("coco/annotations/instances_train.json", "coco_dataset"),),
+        suffixes=(".jpg",),
+        shows_photo=True,
+    ),
+    "yolo": Output(
+        "an Ultralytics dataset, with the photos",
+        "yolo_example",
+        ("yolo/images/train/{flat}{suffix}", "yolo/labels/train/{flat}.txt"),
+        gather=(("yolo/data.yaml", "yolo_description"),),
+        suffixes=(".jpg",),
+        shows_photo=True,
+    ),
+    "review": Output(
+        "overlays of the empty and doubtful results, with a contact sheet",
+        "review",
+        ("review/photos/{stem}{suffix}",),
+        keeps_text=True,
+        gather=(("review/sheet.jpg", "review_sheet"),),
+        suffixes=(".jpg",),
+        shows_photo=True,
     ),
     "map": Output(
         "the saliency", "saliency_map", ("map/{stem}{suffix}",), in_video=True, thresholds=()
@@ -119,8 +154,9 @@ class Kind(NamedTuple):
     def files(self, stem: str) -> list[Path]:
         """All that a photo of this stem can have, inside the output folder."""
         count = _MAX_INSTANCES if self.output.is_per_instance else 1
+        flat = stem.translate(_FLATTENING)
         return [
-            Path(file.format(stem=stem, suffix=self.suffix, n=n))
+            Path(file.format(stem=stem, flat=flat, suffix=self.suffix, n=n))
             for n in range(1, count + 1)
             for file in self.output.files
         ]

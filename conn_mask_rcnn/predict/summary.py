@@ -15,6 +15,7 @@ class Summary:
     total: int = 0
     skipped: int = 0
     empty: int = 0
+    doubtful: int = 0
     failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     mentions: dict[str, Mentions] = field(default_factory=dict)
@@ -24,6 +25,8 @@ class Summary:
             self.failures.append(outcome.failure)
         elif outcome.is_empty:
             self.empty += 1
+        elif outcome.is_doubtful:
+            self.doubtful += 1
         self.notes += outcome.notes
         for remark in outcome.remarks:
             self.mentions.setdefault(remark, Mentions(remark)).add(outcome.task.path)
@@ -37,5 +40,7 @@ class Summary:
             remarks.append(f"{self.skipped} already done")
         if self.empty:
             remarks.append(f"nothing found in {self.empty}")
+        if self.doubtful:
+            remarks.append(f"{self.doubtful} doubtful")
         done = f"{self.total - len(self.failures)} of {self.total} {self.unit}"
         return f"{done} ({', '.join(remarks)})" if remarks else done

@@ -21,6 +21,7 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import write_atomically
 from conn_mask_rcnn.inference import Prediction, Predictor
 from conn_mask_rcnn.inference.batching import is_giant
+from conn_mask_rcnn.inference.confidence import DOUBTFUL
 from conn_mask_rcnn.media.encoding import write_picture
 from conn_mask_rcnn.media.images import ImageSource
 from conn_mask_rcnn.memory import return_freed_memory
@@ -58,8 +59,13 @@ class Outcome:
     contents: dict[Kind, str] = field(default_factory=dict)  # as `Result` has them
     written: dict[Path, str] = field(default_factory=dict)  # each file, with its fingerprint
     is_empty: bool = True
+    confidence: float | None = None  # of a photo
     remarks: list[str] = field(default_factory=list)  # each leads a note that names the file
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.confidence is not None and self.confidence < DOUBTFUL
 
 
 @dataclass(frozen=True)
@@ -108,11 +114,12 @@ class Writer:
         if isinstance(found, UserError):
             return Outcome(task, str(found))
         outcome = Outcome(task, digest=digest_of(task.path) if task.path.is_file() else "")
+        texts: dict[Kind, str] = {}
         try:
             if found is None:
                 self._write_video(task, outcome)
             else:
-                self._write_photo(task, self.choice.apply(found), outcome)
+                texts = self._write_photo(task, self.choice.apply(found), outcome)
         except UserError as error:
             cause = str(error).replace(f"{task.scratch}{os.sep}", "")
             is_named = found is None and task.path.name in cause
@@ -123,7 +130,9 @@ class Writer:
             return Outcome(task, f"{task.path}: cannot write its result: {error.strerror}")
         for kind, files in task.files.items():
             digests = [outcome.written[file] for file in files if file in outcome.written]
-            outcome.contents.setdefault(kind, " ".join(digests))
+            outcome.contents[kind] = " ".join(digests)
+            if kind in texts:
+                outcome.contents[kind] += f"\n{texts[kind]}"
         return outcome
 
     def _make(self, kind: Kind, found: Prediction, *, in_place: bool = False) -> Generator[Any]:
@@ -131,18 +140,21 @@ class Writer:
         make = getattr(contents, kind.output.make)
         return make(found, contents.Context(self.predictor.model, style, in_place))
 
-    def _write_photo(self, task: Task, found: Prediction, outcome: Outcome) -> None:
-        photo = found.subject.photo
+    def _write_photo(self, task: Task, found: Prediction, outcome: Outcome) -> dict[Kind, str]:
+        """Returns the texts that the record is to keep."""
+        photo, texts = found.subject.photo, {}
         for kind, files in task.files.items():
             made = self._make(kind, found, in_place=kind == list(task.files)[-1])
-            if not files:
-                outcome.contents[kind] = next(made)
+            if kind.output.keeps_text:
+                texts[kind] = next(made)
             for file in files:
                 if (content := next(made, None)) is None:
                     break
                 if isinstance(content, np.ndarray):
                     profile = photo.profile if kind.output.shows_photo else None
-                    write_picture(task.scratch / file, content, profile, dpi=photo.dpi)
+                    write_picture(
+                        task.scratch / file, content, profile, photo.dpi, self.style.quality
+                    )
                 else:
                     write_atomically(task.scratch / file, content, durable=False)
                 del content  # before the next is made
@@ -150,11 +162,17 @@ class Writer:
             made.close()
             if _is_giant(found):
                 return_freed_memory()  # that of the encoder
-        outcome.size, outcome.is_empty = photo.pixels.shape[:2], _is_empty(found)
+        outcome.size, outcome.is_empty = photo.pixels.shape[:2], contents.is_empty(found)
+        outcome.confidence = found.confidence
+        if outcome.is_empty:
+            outcome.remarks.append("nothing was found in")
+        elif outcome.is_doubtful:
+            outcome.remarks.append("check the doubtful results of")
         if photo.has_more_frames:
             outcome.remarks.append("only the first page or frame was read of")
         if len(found.subject.labels or ()) >= (limit := max_instances(self.predictor.model.cfg)):
             outcome.remarks.append(f"more objects than the model's limit of {limit} may be in")
+        return texts
 
     def _write_video(self, task: Task, outcome: Outcome) -> None:
         from conn_mask_rcnn.media.video import read_frames
@@ -177,7 +195,7 @@ class Writer:
             }
             answers = self.choice.follow(self.predictor.video(pictures()))
             for found in tqdm(answers, task.path.name, unit="frame", disable=None):
-                outcome.is_empty &= _is_empty(found)
+                outcome.is_empty &= contents.is_empty(found)
                 timing = timings.popleft()
                 for kind, clip in clips.items():
                     clip.add(next(self._make(kind, found)), *timing)
@@ -195,7 +213,3 @@ def _opened(photo: Path) -> ImageSource:
 
 def _is_giant(found: Prediction | UserError) -> bool:
     return isinstance(found, Prediction) and is_giant(found.subject.photo.pixels.size // 3)
-
-
-def _is_empty(found: Prediction) -> bool:
-    return not (found.mask.any() if found.masks is None else len(found.masks))

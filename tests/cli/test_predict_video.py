@@ -68,7 +68,9 @@ def test_uneven_timing_and_odd_sides_survive(predict, frames):
     assert files_in("out") == ["cutout/clip.webm", "mask/clip.mp4", "overlay/clip.mp4"]
     for name in files_in("out"):
         assert [25 * frame.time for frame in read_frames(Path("out", name))] == ticks
-        assert decoded(f"out/{name}").shape == (6, 63, 61, 3)
+        assert decoded(f"out/{name}").shape == (
+            (6, 63, 61, 4) if name.endswith(".webm") else (6, 64, 62, 3)
+        )
 
 
 def test_instances_keep_their_ids(frames, trained):
