@@ -11,14 +11,16 @@ from conn_mask_rcnn.inference.maps import Maps
 from conn_mask_rcnn.inference.prediction import Origin, Prediction
 from conn_mask_rcnn.inference.subject import Subject
 from conn_mask_rcnn.matting.mattes import Matte
-from conn_mask_rcnn.matting.pyramid import largest_within
+from conn_mask_rcnn.matting.pyramid import halved, largest_within
 from conn_mask_rcnn.media.images import Photo
-from conn_mask_rcnn.media.owners import absorb_specks, enlarge_owners, owner_numbers
+from conn_mask_rcnn.media.owners import absorb_specks, enlarge_owners, mask_levels, owner_windows
 
 # Masks are worked out at up to this many pixels, and interpolated beyond.
 WORKING_PIXELS = 4_200_000
 # In a photo of up to this many pixels, a network's own outline is exact enough.
 _PLAIN_PIXELS = 500_000
+# How far a map that is enlarged in 8 bits may lie from the exact one.
+_ROUNDING = 3 / 255
 
 
 class Settings(NamedTuple):
@@ -32,7 +34,13 @@ class Settings(NamedTuple):
 def network_level(levels: list[np.ndarray], canvas: int) -> np.ndarray:
     """The copy of a photo that a network takes: the smallest that fills any canvas it has."""
     usable = levels[: largest_within(levels, WORKING_PIXELS) + 1]
+    if _is_large(levels) and 0 < 2 * canvas <= min(levels[0].shape[:2]):
+        return halved(levels[0])
     return next((level for level in usable if 0 < canvas <= min(level.shape[:2])), usable[-1])
+
+
+def _is_large(levels: list[np.ndarray]) -> bool:
+    return levels[-1].size // 3 > _PLAIN_PIXELS
 
 
 def assemble(
@@ -56,12 +64,16 @@ def assemble(
     maps = _without_low_scores(Maps(*(f if f is None else f.copy() for f in maps)), settings)
     outlined = None if settings.divides else maps.owners
     matte = Matte(levels, maps.saliency, outlined, threshold, settings.threads)
-    is_refined = settings.refine_edges and photo.pixels.size // 3 > _PLAIN_PIXELS
-    saliency = cv2.resize(matte.refined_saliency() if is_refined else matte.saliency, size)
+    is_refined = settings.refine_edges and _is_large(levels)
+    if is_refined:
+        saliency = matte.refined_saliency()
+        mask = _enlarged_above(cv2.convertScaleAbs(saliency, alpha=255), 255 * threshold, size)
+    else:
+        saliency = matte.saliency
+        mask = cv2.resize(saliency, size) > threshold
     if alpha is not None:
-        saliency[alpha == 0] = 0
-    mask = saliency > threshold
-    make_saliency = partial(np.asarray, saliency)
+        mask &= alpha > 0
+    make_saliency = partial(_enlarged_saliency, saliency, mask, threshold, alpha)
     confidence = confidence_of(maps.saliency, threshold)
     if maps.owners is None or maps.scores is None:
         return Prediction(make_saliency, mask, confidence=confidence, subject=Subject(photo, matte))
@@ -69,15 +81,14 @@ def assemble(
     if settings.divides:
         owned = mask
     elif is_refined:
-        owned = cv2.resize(matte.coarse_opacity, size) > 127
+        owned = _enlarged_above(matte.outline, 127, size)
     else:
         owned = enlarge_mask(maps.owners > 0, size, None)
     owners = enlarge_owners(maps.owners, owned if alpha is None else owned & (alpha > 0))
     if settings.divides or is_refined:
         absorb_specks(owners)
     if settings.divides:
-        saliency[mask & (owners == 0)] = 0
-        mask = owners > 0
+        np.not_equal(owners, 0, out=mask)  # in place, so that `make_saliency` follows
     found, masks, boxes = _split(owners)
     return Prediction(
         make_saliency,
@@ -112,14 +123,33 @@ def _without_low_scores(maps: Maps, settings: Settings) -> Maps:
 
 def _split(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The (N,) instances that have pixels, their (N, H, W) masks and (N, 4) boxes."""
-    found = np.array([number - 1 for number in owner_numbers(owners)], np.int64)
-    masks = np.empty((len(found), *owners.shape), bool)
-    boxes = np.empty((len(found), 4), np.float32)
-    for index, mask, box in zip(found.tolist(), masks, boxes, strict=True):
-        np.equal(owners, index + 1, out=mask)
-        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-        box[:] = x, y, x + width, y + height
-    return found, masks, boxes
+    windows = owner_windows(owners)
+    masks = np.zeros((len(windows), *owners.shape), bool)
+    boxes = np.empty((len(windows), 4), np.float32)
+    for (number, (rows, columns)), mask, box in zip(windows.items(), masks, boxes, strict=True):
+        np.equal(owners[rows, columns], number, out=mask[rows, columns])
+        box[:] = columns.start, rows.start, columns.stop, rows.stop
+    return np.array(list(windows), np.int64) - 1, masks, boxes
+
+
+def _enlarged_saliency(
+    small: np.ndarray, mask: np.ndarray, threshold: float, alpha: np.ndarray | None
+) -> np.ndarray:
+    """float32 of the shape of `mask`, and above the threshold exactly there."""
+    saliency, level = cv2.resize(small, mask.shape[::-1]), np.float32(threshold)
+    if alpha is not None:
+        saliency[alpha == 0] = 0
+    differs = np.flatnonzero((saliency > level) != mask)
+    # Anything but rounding is a speck that the mask has lost.
+    lowered = np.where(saliency.flat[differs] > level + _ROUNDING, 0, level)
+    saliency.flat[differs] = np.where(mask.flat[differs], np.nextafter(level, 1), lowered)
+    return saliency
+
+
+def _enlarged_above(levels: np.ndarray, level: float, size: tuple[int, int]) -> np.ndarray:
+    """bool at a (width, height) `size`: where uint8 (h, w) `levels` are above a level."""
+    large = cv2.resize(levels, size)
+    return cv2.threshold(large, level, 1, cv2.THRESH_BINARY, large)[1].view(bool)
 
 
 def owners_at_photo_size(found: Prediction) -> np.ndarray:
@@ -140,7 +170,5 @@ def owners_at_photo_size(found: Prediction) -> np.ndarray:
 def enlarge_mask(mask: np.ndarray, size: tuple[int, int], alpha: np.ndarray | None) -> np.ndarray:
     """bool (h, w) at a (width, height) `size`, without what an `alpha` of that size hides."""
     if mask.shape != size[::-1]:
-        levels = cv2.resize(mask.view(np.uint8) * 255, size)
-        # Clearly over half, so that rounding cannot give a pixel to two instances.
-        mask = cv2.threshold(levels, 128, 1, cv2.THRESH_BINARY, levels)[1].view(bool)
+        mask = _enlarged_above(mask_levels(mask), 127, size)
     return mask if alpha is None else np.logical_and(mask, alpha)

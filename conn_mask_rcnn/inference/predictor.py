@@ -133,6 +133,14 @@ class Predictor:
         """Like `batches`, but the masks of a large photo stay smaller than it."""
         return self._batches(images, partial(self._assemble, full_size=False))
 
+    def for_cutouts(self) -> "Predictor":
+        """One that gives the same cut-outs, and spends no time on the outline of `mask`."""
+        twin = object.__new__(type(self))  # `copy` would load the model again
+        vars(twin).update(vars(self))
+        # Instances are cut out along their masks.
+        twin.refine_edges = self.refine_edges and self.model.kind.finds_instances
+        return twin
+
     def from_maps(self, image: ImageSource, maps: Maps) -> Prediction:
         """For a photo at any size, from what the network found in it before. It does not run."""
         return self._assemble(_decode(image), lambda: maps)
@@ -145,18 +153,15 @@ class Predictor:
         if isinstance(frames, str | os.PathLike):
             with needing_extras():
                 from conn_mask_rcnn.media.video import read_frames
-            frames = (frame.pixels for frame in read_frames(Path(frames)))
+            frames = (frame.picture for frame in read_frames(Path(frames)))
         found = self._batches(frames, lambda decoded, maps: (decoded, decoded.levels[0], maps()))
         for decoded, maps in steady(_or_raise(found), self.score_threshold):
             yield assemble(maps, decoded.photo, decoded.levels, self._settings)
 
     @property
     def _settings(self) -> Settings:
-        thresholds, divides = (
-            (self.mask_threshold, self.score_threshold),
-            self.model.kind.divides_mask,
-        )
-        return Settings(*thresholds, self.refine_edges, self.threads, divides)
+        thresholds = self.mask_threshold, self.score_threshold
+        return Settings(*thresholds, self.refine_edges, self.threads, self.model.kind.divides_mask)
 
     def _batches(
         self, images: Iterable[ImageSource], finish: Callable[[_Decoded, Callable[[], Maps]], Any]

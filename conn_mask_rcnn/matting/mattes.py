@@ -6,7 +6,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.matting.steps import coarse_step, fine_step, near_outline
+from conn_mask_rcnn.matting.parts import decide_parts
+from conn_mask_rcnn.matting.pyramid import halved
+from conn_mask_rcnn.matting.steps import coarse_step, fine_step, near_outline, outline_step
+from conn_mask_rcnn.media.owners import mask_levels, square
 
 # Within this many pixels of the outline, the map's doubt is a hint of hair. Further off, it would
 # only leave a ghost.
@@ -32,7 +35,7 @@ class Matte:
 
     def following(self, mask: np.ndarray) -> "Matte":
         """The matte of a bool (H, W) mask, of any size, in the same photo."""
-        levels = cv2.resize(mask * np.uint8(255), self._base_size, interpolation=cv2.INTER_AREA)
+        levels = cv2.resize(mask_levels(mask), self._base_size, interpolation=cv2.INTER_AREA)
         return replace(self, saliency=levels / np.float32(255), owners=None, mask_threshold=0.5)
 
     @cached_property
@@ -45,30 +48,50 @@ class Matte:
 
     @cached_property
     def coarse_opacity(self) -> np.ndarray:
-        """uint8 at the smallest level. Enlarged, it is exact enough for a mask."""
-        return coarse_step(self.levels[0], self.prior, self.threads)
+        """uint8 at the smallest level."""
+        return self._coarse_step(self.levels[0])
 
     @cached_property
-    def prior(self) -> np.ndarray:
-        """uint8 at the smallest level: what the networks start from."""
-        levels = cv2.convertScaleAbs(cv2.resize(self.saliency, self._base_size), alpha=255)
-        middle = min(max(255 * self.mask_threshold, 0.5), 254.5)
-        curve = np.interp(range(256), (0, middle, 255), (0, 128, 255))
-        prior = cv2.LUT(levels, curve.astype(np.uint8))
-        if self.owners is not None:
-            owners = cv2.resize(self.owners, self._base_size, interpolation=cv2.INTER_NEAREST_EXACT)
-            kept = (owners > 0) * np.uint8(255)
-            square = np.ones((2 * _INSTANCE_SLACK + 1,) * 2, np.uint8)
-            prior = prior.clip(cv2.erode(kept, square), cv2.dilate(kept, square))
-        is_inside = prior > 127
-        return cv2.copyTo(prior, near_outline(is_inside, _DOUBT_REACH), is_inside * np.uint8(255))
+    def outline(self) -> np.ndarray:
+        """uint8 at the smallest level: an opacity that is exact enough for a mask, once enlarged.
+
+        A small map has no detail that half of that level would lose, and the coarse network takes
+        a quarter of the time there.
+        """
+        base = self.levels[0]
+        if 2 * len(self.saliency) > len(base) + 1:
+            return self.coarse_opacity
+        return outline_step(base, self._coarse_step(halved(base)), self.threads)
 
     def refined_saliency(self) -> np.ndarray:
         """float32 at the smallest level: the map, with the matte's outline."""
-        change = cv2.subtract(self.coarse_opacity, self.prior, dtype=cv2.CV_32F)
+        levels = self._levels_at(self._base_size)
+        change = cv2.subtract(self.outline, _prior(levels), dtype=cv2.CV_32F)
         refined = cv2.scaleAdd(change, 1 / 255, cv2.resize(self.saliency, self._base_size))
         return refined.clip(0, 1, out=refined)
+
+    def _coarse_step(self, image: np.ndarray) -> np.ndarray:
+        levels, doubted = decide_parts(self._levels_at(image.shape[1::-1]))
+        return coarse_step(image, _prior(levels), doubted, self.threads)
+
+    def _levels_at(self, size: tuple[int, int]) -> np.ndarray:
+        """uint8 at a (width, height): the map of the subject, above 127 where it is inside."""
+        levels = cv2.convertScaleAbs(cv2.resize(self.saliency, size), alpha=255)
+        middle = min(max(255 * self.mask_threshold, 0.5), 254.5)
+        curve = np.interp(range(256), (0, middle, 255), (0, 128, 255))
+        levels = cv2.LUT(levels, curve.astype(np.uint8))
+        if self.owners is None:
+            return levels
+        kept = mask_levels(cv2.resize(self.owners, size, interpolation=cv2.INTER_NEAREST_EXACT) > 0)
+        slack = square(_INSTANCE_SLACK)
+        return levels.clip(cv2.erode(kept, slack), cv2.dilate(kept, slack))
 
     @property
     def _base_size(self) -> tuple[int, int]:
         return self.levels[0].shape[1::-1]
+
+
+def _prior(levels: np.ndarray) -> np.ndarray:
+    """What the coarse network starts from: a uint8 (H, W) map, 0 or 255 away from its outline."""
+    is_inside = levels > 127
+    return cv2.copyTo(levels, near_outline(is_inside, _DOUBT_REACH), mask_levels(is_inside))

@@ -20,7 +20,7 @@ def build_pyramid(photo: Photo) -> list[np.ndarray]:
             levels.insert(0, photo.flattened())
         if pixels <= BASE_PIXELS:
             return levels
-        photo = Photo(_halved(photo.pixels), None if photo.alpha is None else _halved(photo.alpha))
+        photo = Photo(halved(photo.pixels), None if photo.alpha is None else halved(photo.alpha))
 
 
 def largest_within(levels: list[np.ndarray], pixels: int) -> int:
@@ -28,7 +28,7 @@ def largest_within(levels: list[np.ndarray], pixels: int) -> int:
     return max(0, sum(level.size // 3 <= pixels for level in levels) - 1)
 
 
-def _halved(pixels: np.ndarray) -> np.ndarray:
+def halved(pixels: np.ndarray) -> np.ndarray:
     height, width = pixels.shape[:2]
     # At half size, bilinear averages the same four pixels as INTER_AREA, and is fast for odd sides.
     return cv2.resize(pixels, ((width + 1) // 2, (height + 1) // 2))

@@ -2,29 +2,46 @@
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from onnxruntime import InferenceSession
 
+from conn_mask_rcnn.matting.parts import without_ghosts
+from conn_mask_rcnn.media.owners import square
 from conn_mask_rcnn.onnx.sessions import start_session
 
 WEIGHTS_FOLDER = Path(__file__).with_name("weights")
 SIDE_MULTIPLE = 16
 
 # How far from the outline, in pixels, each network may change alpha.
-_COARSE_REACH, _FINE_REACH = 40, 8
-_TILE, _HALO = 64, 16
-_TILES_AT_ONCE = 8  # their activations stay in a core's cache
+_COARSE_REACH, _FINE_REACH, _OUTLINE_REACH = 40, 8, 3
 # Alpha this near to 0 or to 255 is noise.
 _NOISE = 5
 _WITHOUT_NOISE = np.interp(range(256), (_NOISE, 255 - _NOISE), (0, 255)).round().astype(np.uint8)
 # A patch inside the object is a hole only if some of it is clearer than this.
 _HOLE_OPACITY = 64
+# A patch on its own is a part only if both the map and alpha rise above this in it.
+_PART_OPACITY = 223
 
 
-def coarse_step(image: np.ndarray, prior: np.ndarray, threads: int) -> np.ndarray:
-    """uint8 (H, W) alpha, from a uint8 (H, W, 3) photo and a uint8 (H, W) map of its subject."""
+class _Tiling(NamedTuple):
+    side: int
+    halo: int
+    at_once: int  # their activations stay in a core's cache
+
+
+_MATTE_TILES, _OUTLINE_TILES = _Tiling(64, 16, 8), _Tiling(32, 8, 32)
+
+
+def coarse_step(
+    image: np.ndarray, prior: np.ndarray, doubted: np.ndarray, threads: int
+) -> np.ndarray:
+    """uint8 (H, W) alpha, from a uint8 (H, W, 3) photo and a uint8 (H, W) map of its subject.
+
+    `doubted` is that of `Parts`.
+    """
     alpha, is_inside = prior.copy(), prior > 127
     zone = near_outline(is_inside, _COARSE_REACH)
     left, top, width, height = cv2.boundingRect(zone)
@@ -37,8 +54,10 @@ def coarse_step(image: np.ndarray, prior: np.ndarray, threads: int) -> np.ndarra
     # It fades out towards the zone's edge, so that a long hair has no blunt end.
     share = cv2.blur(zone[box].astype(np.float32), (_COARSE_REACH // 2 + 1,) * 2)
     share = (2 * share - 1).clip(0, 1)
-    alpha[box] = cv2.blendLinear(found, prior[box], share, 1 - share)
-    _drop_islands(alpha[box], is_inside[box])
+    found = cv2.blendLinear(found, prior[box], share, 1 - share)
+    alpha[box] = without_ghosts(found, image[box], prior[box], doubted[box])
+    is_solid = np.minimum(alpha[box], prior[box]) > _PART_OPACITY
+    _drop_islands(alpha[box], is_solid if is_solid.any() else is_inside[box])
     _drop_islands(clearness := 255 - alpha[box], clearness > 255 - _HOLE_OPACITY)
     alpha[box] = 255 - clearness
     return alpha
@@ -49,52 +68,65 @@ def fine_step(image: np.ndarray, smaller: np.ndarray, threads: int) -> np.ndarra
     height, width = image.shape[:2]
     prior = cv2.resize(smaller, (width, height))
     reach = max(1, round(_FINE_REACH * len(smaller) / height))
-    square = np.ones((2 * reach + 1,) * 2, np.uint8)
-    is_near = ((cv2.dilate(smaller, square) > 0) & (cv2.erode(smaller, square) < 255)).view(
-        np.uint8
-    )
-    zone = cv2.resize(is_near, (width, height), interpolation=cv2.INTER_NEAREST)
+    is_near = (cv2.dilate(smaller, square(reach)) > 0) & (cv2.erode(smaller, square(reach)) < 255)
+    zone = cv2.resize(is_near.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST)
+    return _sharpened(image, prior, zone, _MATTE_TILES, threads)
+
+
+def outline_step(image: np.ndarray, smaller: np.ndarray, threads: int) -> np.ndarray:
+    """Like `fine_step`, but only where alpha crosses a half, which is all that a mask needs."""
+    prior = cv2.resize(smaller, image.shape[1::-1])
+    zone = near_outline(prior > 127, _OUTLINE_REACH)
+    return _sharpened(image, prior, zone, _OUTLINE_TILES, threads)
+
+
+def _sharpened(
+    image: np.ndarray, prior: np.ndarray, zone: np.ndarray, tiling: _Tiling, threads: int
+) -> np.ndarray:
+    """`prior`, with the fine network's alpha where `zone` is not 0. Both are uint8 (H, W)."""
+    side, halo, at_once = tiling
     corners = [
         (top, left)
-        for top in range(0, height, _TILE)
-        for left in _TILE * np.unique(np.flatnonzero(zone[top : top + _TILE].max(0)) // _TILE)
+        for top in range(0, len(image), side)
+        for left in side * np.unique(np.flatnonzero(zone[top : top + side].max(0)) // side)
     ]
     alpha = prior.copy()
-    for start in range(0, len(corners), _TILES_AT_ONCE):
-        batch = corners[start : start + _TILES_AT_ONCE]
-        tiles = np.stack([_tile(image, prior, *corner) for corner in batch])
+    for start in range(0, len(corners), at_once):
+        batch = corners[start : start + at_once]
+        tiles = np.stack([_tile(image, prior, *corner, tiling) for corner in batch])
         for (top, left), found in zip(batch, _run("fine", tiles, threads), strict=True):
-            box = np.s_[top : top + _TILE, left : left + _TILE]
+            box = np.s_[top : top + side, left : left + side]
             rows, columns = alpha[box].shape
-            cv2.copyTo(found[_HALO : _HALO + rows, _HALO : _HALO + columns], zone[box], alpha[box])
+            cv2.copyTo(found[halo : halo + rows, halo : halo + columns], zone[box], alpha[box])
     return alpha
 
 
 def near_outline(mask: np.ndarray, reach: int) -> np.ndarray:
     """uint8 (H, W): 1 within `reach` pixels of both sides of a bool (H, W) mask."""
-    square = np.ones((2 * reach + 1,) * 2, np.uint8)
-    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_GRADIENT, square)
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_GRADIENT, square(reach))
 
 
 def _drop_islands(levels: np.ndarray, anchors: np.ndarray) -> None:
     """In place, clear each connected patch of uint8 (H, W) `levels` that holds no anchor."""
     count, patches = cv2.connectedComponents(levels)
     is_anchored = np.zeros(count, bool)
-    is_anchored[patches[anchors].astype(np.intp)] = True
-    levels *= is_anchored.take(patches.astype(np.intp))
+    is_anchored[patches[anchors]] = True
+    if not is_anchored[1:].all():
+        levels *= is_anchored.take(patches)
 
 
-def _tile(image: np.ndarray, prior: np.ndarray, top: int, left: int) -> np.ndarray:
+def _tile(image: np.ndarray, prior: np.ndarray, top: int, left: int, tiling: _Tiling) -> np.ndarray:
     """The tile at this corner with its halo, as uint8 (S, S, 4), mirrored beyond the photo."""
-    rows, columns = (slice(max(0, start - _HALO), start + _TILE + _HALO) for start in (top, left))
+    side, halo, _ = tiling
+    rows, columns = (slice(max(0, start - halo), start + side + halo) for start in (top, left))
     tile = cv2.merge([image[rows, columns], prior[rows, columns]])
-    above, before = max(0, _HALO - top), max(0, _HALO - left)
-    below, after = np.subtract(_TILE + 2 * _HALO, (above + len(tile), before + tile.shape[1]))
+    above, before = max(0, halo - top), max(0, halo - left)
+    below, after = np.subtract(side + 2 * halo, (above + len(tile), before + tile.shape[1]))
     return cv2.copyMakeBorder(tile, above, below, before, after, cv2.BORDER_REFLECT)
 
 
 def _run(name: str, tiles: np.ndarray, threads: int) -> np.ndarray:
-    return _WITHOUT_NOISE[_session(name, threads).run(None, {"tiles": tiles})[0]]
+    return _WITHOUT_NOISE.take(_session(name, threads).run(None, {"tiles": tiles})[0])
 
 
 @cache

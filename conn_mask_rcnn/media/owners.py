@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+# The rows and the columns of a part of a map.
+Window = tuple[slice, slice]
+
 _NEIGHBORS = np.ones((3, 3), np.uint8)
 # A detached piece below either share of the area is a speck.
 _SPECK_OF_PHOTO, _SPECK_OF_INSTANCE = 0.0003, 0.003
@@ -33,39 +36,103 @@ def enlarge_owners(owners: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Share a bool (H, W) mask among (h, w) owners, with smooth borders between them."""
     numbers = owner_numbers(owners)
     if len(numbers) < 2:
-        return mask * np.uint8(max(numbers, default=0))
-    owners, size = nearest_owners(owners), mask.shape[::-1]
-    large = cv2.resize(owners, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return mask_levels(mask, max(numbers, default=0))
+    owners = nearest_owners(owners)
+    large = cv2.resize(owners, mask.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     if large.shape != owners.shape:
-        for number in numbers:
-            large[cv2.resize((owners == number) * np.uint8(255), size) > 127] = number
-    return large * mask
+        # Only the borders that cross the mask will show.
+        shown = cv2.dilate(cv2.resize(mask.view(np.uint8), owners.shape[::-1]), _NEIGHBORS)
+        borders = cv2.morphologyEx(owners, cv2.MORPH_GRADIENT, _NEIGHBORS) & mask_levels(shown > 0)
+        for number, window in owner_windows(np.where(borders, owners, 0)).items():
+            _smooth_border(large, owners, number, window)
+    large *= mask
+    return large
+
+
+def _smooth_border(large: np.ndarray, owners: np.ndarray, number: int, window: Window) -> None:
+    """In place, give `number` what bilinear enlargement would, around a window of `owners`."""
+    down, across = np.divide(owners.shape, large.shape)
+    rows, columns = (
+        slice(max(0, int((span.start - 1) / step)), int((span.stop + 1) / step) + 1)
+        for span, step in zip(window, (down, across), strict=True)
+    )
+    part = large[rows, columns]
+    left, top = (columns.start + 0.5) * across - 0.5, (rows.start + 0.5) * down - 0.5
+    share = cv2.warpAffine(
+        mask_levels(owners == number),
+        np.array([[across, 0, left], [0, down, top]]),
+        part.shape[::-1],
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    part[share > 127] = number
 
 
 def absorb_specks(owners: np.ndarray) -> None:
     """In place, give each speck of an instance to the one that it touches, or else to nobody."""
-    for number in owner_numbers(owners):
-        own = (owners == number).view(np.uint8)
-        outlines, nesting = cv2.findContours(own, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    windows = owner_windows(owners)
+    for number in list(windows):
+        rows, columns = windows[number]
+        own = (owners[rows, columns] == number).view(np.uint8)
+        outlines, nesting = cv2.findContours(
+            own, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE, offset=(columns.start, rows.start)
+        )
         areas = [cv2.contourArea(outline) for outline in outlines]
         limit = max(_SPECK_OF_PHOTO * owners.size, _SPECK_OF_INSTANCE * max(areas))
         for outline, area, (*_, parent) in zip(outlines, areas, nesting[0], strict=True):
             if parent < 0 and area < min(limit, max(areas)):
-                _absorb(owners, outline, number)
+                heir, gained = _absorb(owners, outline, number)
+                windows[heir] = _joined(windows.get(heir, gained), gained)
 
 
-def _absorb(owners: np.ndarray, outline: np.ndarray, number: int) -> None:
+def _absorb(owners: np.ndarray, outline: np.ndarray, number: int) -> tuple[int, Window]:
+    """The speck's new owner, and a window around it."""
     x, y, width, height = cv2.boundingRect(outline)
     left, top = max(x - 1, 0), max(y - 1, 0)
-    window = owners[top : y + height + 1, left : x + width + 1]
-    speck = np.zeros(window.shape, np.uint8)
+    window = np.s_[top : y + height + 1, left : x + width + 1]
+    part = owners[window]
+    speck = np.zeros(part.shape, np.uint8)
     cv2.drawContours(speck, [outline], 0, 1, cv2.FILLED, offset=(-left, -top))
-    around = window[cv2.dilate(speck, _NEIGHBORS).view(bool)]
-    others = around[(around != number) & (around != 0)]
-    window[speck.view(bool) & (window == number)] = np.bincount(others, minlength=1).argmax()
+    around = part[cv2.dilate(speck, _NEIGHBORS).view(bool)]
+    heir = int(np.bincount(around[(around != number) & (around != 0)], minlength=1).argmax())
+    part[speck.view(bool) & (part == number)] = heir
+    return heir, window
+
+
+def _joined(first: Window, second: Window) -> Window:
+    rows, columns = (
+        slice(min(one.start, other.start), max(one.stop, other.stop))
+        for one, other in zip(first, second, strict=True)
+    )
+    return rows, columns
+
+
+def owner_windows(owners: np.ndarray) -> dict[int, Window]:
+    """The tight window of each instance that has pixels, in order, from one pass over the map."""
+    is_start = np.ones(owners.shape, bool)
+    np.not_equal(owners[:, 1:], owners[:, :-1], out=is_start[:, 1:])
+    starts = np.flatnonzero(is_start)
+    rows, lefts = np.divmod(starts, owners.shape[1])
+    rights, numbers = lefts + np.diff(starts, append=owners.size), owners[rows, lefts]
+    windows = {}
+    for number in np.unique(numbers[numbers > 0]).tolist():
+        own = numbers == number
+        windows[number] = np.s_[
+            rows[own][0] : rows[own][-1] + 1, lefts[own].min() : rights[own].max()
+        ]
+    return windows
+
+
+def square(reach: int) -> np.ndarray:
+    """The kernel with which OpenCV erodes or dilates by `reach` pixels."""
+    return np.ones((2 * reach + 1,) * 2, np.uint8)
+
+
+def mask_levels(mask: np.ndarray, level: int = 255) -> np.ndarray:
+    """uint8: `level` where a bool mask is true, and 0 elsewhere."""
+    return np.multiply(mask, level, dtype=np.uint8)
 
 
 def owner_numbers(owners: np.ndarray) -> list[int]:
     """Those of the instances that have pixels."""
-    counts = cv2.calcHist([owners], [0], None, [256], [0, 256]).ravel()
-    return (np.flatnonzero(counts[1:]) + 1).tolist()
+    return list(owner_windows(owners))

@@ -57,6 +57,57 @@ def test_an_area_that_the_map_is_unsure_of_leaves_no_ghost(doubt):
     assert (opacity == 255 * (doubt > 0.5)).all()
 
 
+def box_with_a_part(level):
+    """A dark box, with a pale part below it to which the map gives about this level."""
+    photo, saliency = np.full((300, 400, 3), 230, np.uint8), np.zeros((300, 400), np.float32)
+    photo[60:150, 100:300], photo[150:220, 100:300] = 40, 170
+    saliency[60:150, 100:300] = 1
+    saliency[150:220, 100:300] = level + 0.15 * np.sin(np.arange(200) / 9)
+    return photo, cv2.blur(saliency, (3, 3))
+
+
+@pytest.mark.parametrize(("level", "opacity"), [(0.42, 0), (0.58, 255)])
+def test_a_part_over_which_the_map_wavers_is_in_or_out_as_a_whole(level, opacity):
+    found = matte_of(*box_with_a_part(level)).opacity
+    assert (found[156:214, 106:294] == opacity).all() and (found[65:145, 105:295] == 255).all()
+
+
+@pytest.mark.parametrize(("level", "opacity"), [(0.7, 0), (1, 255)])
+def test_a_small_piece_or_hole_stays_only_if_the_map_is_sure_of_it(level, opacity):
+    photo, saliency = box_with_a_part(0.1)
+    photo[20:30, 20:30], saliency[20:30, 20:30] = 40, level
+    photo[100:110, 200:210], saliency[100:110, 200:210] = 230, 1 - level
+    found = matte_of(photo, saliency).opacity
+    assert (found[25, 25], found[105, 205]) == (opacity, 255 - opacity)
+
+
+def test_a_pale_limb_on_a_pale_ground_is_no_ghost():
+    photo, saliency = np.full((300, 400, 3), 220, np.uint8), np.zeros((300, 400), np.float32)
+    photo[60:150, 100:300], photo[150:230, 190:204] = (140, 80, 40), (200, 185, 175)
+    saliency[60:150, 100:300] = saliency[150:230, 190:204] = 1
+    found = matte_of(photo, cv2.GaussianBlur(saliency, (0, 0), 1.5)).opacity
+    assert found[155:222, 195:199].min() > 240
+
+
+def test_the_matte_of_a_users_mask_has_each_of_its_parts():
+    photo, saliency = box_with_a_part(0.1)
+    mask = np.zeros((300, 400), bool)
+    mask[60:220, 100:200] = mask[20:28, 20:28] = True
+    found = matte_of(photo, saliency).following(mask).opacity
+    assert found[24, 24] == found[185, 150] == 255 and not found[:, 215:].any()
+
+
+def test_a_small_maps_outline_is_as_exact_as_the_mattes_from_a_smaller_copy(monkeypatch):
+    disc = cv2.circle(np.zeros((900, 900), np.uint8), (450, 450), 300, 1, -1)
+    rough = cv2.GaussianBlur(cv2.resize(np.float32(np.roll(disc, 3)), (224, 224)), (0, 0), 1)
+    matte, seen, run = matte_of(np.uint8([GRASS, FUR])[disc], rough), [], steps._run
+    monkeypatch.setattr(steps, "_run", lambda *a: seen.append(a[1].size) or run(*a))
+    wrong, work = np.count_nonzero((matte.outline > 127) != disc), seen[0]
+    seen.clear()
+    assert wrong <= np.count_nonzero((matte.coarse_opacity > 127) != disc) + 100
+    assert work < 0.3 * sum(seen)
+
+
 @given(st.integers(1, 70), st.integers(1, 70), st.booleans())
 def test_a_photo_of_any_shape_gets_a_matte_of_that_shape(height, width, has_instances):
     rng = np.random.default_rng(height)
