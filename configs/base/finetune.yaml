@@ -1,5 +1,5 @@
 # A short schedule for about a hundred images of your own. Set DATASETS.TRAIN.
-DATASETS: {TRAIN: (), TRAIN_SHARES: (), VAL: (), TEST: ()}
+DATASETS: {TRAIN: (), TRAIN_SHARES: (), GROUPING_ONLY: (), VAL: (), TEST: ()}
 SOLVER:
   IMS_PER_BATCH: 4
   MAX_ITER: 200

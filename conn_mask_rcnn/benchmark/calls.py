@@ -43,12 +43,12 @@ def instances_on_cpu(work: Workload) -> Iterator[Row]:
 
 
 def _instances_against_stock(work: Workload, models: list[str], *cases: _Case) -> Iterator[Row]:
-    """The peer takes the canvas and the score threshold of the first model."""
+    """The peer takes as many pixels as the first model, and outlines only what scores well."""
     from conn_mask_rcnn.benchmark import stock
 
     ours = {model: Predictor(work.models[model], device=work.device) for model in models}
     size = stock.size_like(ours[models[0]].model.cfg.MODEL.CONNNET.CANVAS)
-    tuned = {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": ours[models[0]].score_threshold}
+    tuned = {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": 0.3}
     peers = {
         label: stock.StockPredictor(stock.rcnn_config(work, "mask_rcnn", size | settings))
         for label, settings in (("stock", tuned), ("stock defaults", stock.DEFAULT_SETTINGS))
@@ -80,13 +80,16 @@ def conn_mask_rcnn(work: Workload) -> Iterator[Row]:
         "as shipped": stock.rcnn_config(work, "conn_mask_rcnn", {}),
         "stock defaults": stock.rcnn_config(work, "mask_rcnn", stock.DEFAULT_SETTINGS),
     }
+    configs["zoo"] = stock.rcnn_config(work, "zoo/conn-mask-rcnn", {})
     calls = {
         label: stock.StockPredictor(cfg).call(photos, batched=False)
         for label, cfg in configs.items()
     }
-    ours, peer = race(calls, work.device, work.rounds, len(photos))
+    ours, peer, zoo = race(calls, work.device, work.rounds, len(photos))
     note = stock.weights_note(work, "conn_mask_rcnn", "mask_rcnn")
     yield speedup(f"{work.place}, conn_mask_rcnn.yaml, DefaultPredictor", ours, peer, note)
+    plain = replace(ours, label="conn_mask_rcnn.yaml")
+    yield speedup(f"{work.place}, conn-mask-rcnn, DefaultPredictor", zoo, plain, note)
 
 
 def cube_to_mask(work: Workload) -> Iterator[Row]:

@@ -14,7 +14,7 @@ from huggingface_hub.constants import HF_HOME
 from conn_mask_rcnn.benchmark.rows import Reading, Row, absolute, ratio, speedup
 from conn_mask_rcnn.benchmark.timing import time_connnet, time_python
 from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Labelled, Workload
-from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
+from conn_mask_rcnn.checkpoints.zoo import SMALL_MODELS
 from conn_mask_rcnn.datasets.storage import split_path
 from conn_mask_rcnn.inference import Predictor
 from conn_mask_rcnn.media.encoding import write_picture
@@ -40,7 +40,7 @@ def show_help(work: Workload) -> Iterator[Row]:
 
 
 def predict_one(work: Workload) -> Iterator[Row]:
-    for model in ZOO_NAMES:
+    for model in SMALL_MODELS:
         ours = _predict(work, model, work.scene_files(1).images, repeats=work.rounds)
         name = f"connnet predict, {model}, one photo from a cold process"
         yield absolute(name, ours)

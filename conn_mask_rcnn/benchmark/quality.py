@@ -6,7 +6,7 @@ from statistics import mean
 from conn_mask_rcnn.benchmark import backgrounds
 from conn_mask_rcnn.benchmark.rows import Reading, Row, difference
 from conn_mask_rcnn.benchmark.workload import Workload, scene
-from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
+from conn_mask_rcnn.checkpoints.zoo import SMALL_MODELS
 from conn_mask_rcnn.inference import Prediction, Predictor
 from conn_mask_rcnn.metrics.boundary import boundary_f
 
@@ -39,7 +39,7 @@ def empty_results(work: Workload) -> Iterator[Row]:
     if work.duts:
         sample = work.duts_or_scenes("TE", 100)
         kinds["crops of DUTS-TE"] = list(backgrounds.object_free_crops(sample))
-    for model in ZOO_NAMES:
+    for model in SMALL_MODELS:
         predictor = Predictor(work.models[model], device=work.device)
         empty = {
             kind: sum(_is_empty(predictor(p)) for p in photos) for kind, photos in kinds.items()

@@ -38,7 +38,8 @@ _SIZE_MULTIPLE = 32
 
 
 def rcnn_config(work: Workload, name: str, settings: dict[str, Any]) -> CfgNode:
-    weights = {"MODEL.WEIGHTS": URL_PREFIX + work.models[name]} if work.models[name] else {}
+    model = work.models[name.removeprefix("zoo/")]
+    weights = {"MODEL.WEIGHTS": URL_PREFIX + model} if model else {}
     settings = {"MODEL.DEVICE": work.device} | weights | settings
     return load_config(name, as_words(settings))
 

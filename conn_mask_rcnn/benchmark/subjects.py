@@ -8,7 +8,7 @@ import numpy as np
 
 from conn_mask_rcnn.benchmark.rows import NotMeasured, Row
 from conn_mask_rcnn.benchmark.workload import Workload
-from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES
+from conn_mask_rcnn.checkpoints.zoo import SMALL_MODELS
 from conn_mask_rcnn.datasets.coco import union_mask
 from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.drawing.sheets import fit_within
@@ -51,7 +51,7 @@ def lost_subjects(work: Workload) -> Iterator[Row]:
     records = load_dataset(work.objects_set).records
     examples = [(read_image(record["file_name"]), union_mask(record)) for record in records]
     examples = [example for example in examples if example[1].any()]
-    for model in ZOO_NAMES:
+    for model in SMALL_MODELS:
         predictor = Predictor(work.models[model], device=work.device)
         for name, view in VIEWS.items():
             views = (view(*example) for example in examples)

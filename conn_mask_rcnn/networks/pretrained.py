@@ -27,6 +27,11 @@ _PINS = {
         "4610ca143709d58a633b6397a74412c2c3842454",
         "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
     ),
+    "vit_base_patch14_dinov2.lvd142m": _Pin(
+        "timm/vit_base_patch14_dinov2.lvd142m",
+        "4685c99dabffe5affac90bd99dbffd25801ae58d",
+        "55cbb5d887b336d430e649c277b85a1429e724871f9d02ac16203235886d8c7b",
+    ),
 }
 
 
