@@ -45,7 +45,9 @@ class Detr(HubModel):
         from transformers import DetrForObjectDetection
 
         with self.loading():
-            network: Any = DetrForObjectDetection.from_pretrained(self.model, use_safetensors=True)
+            network: Any = DetrForObjectDetection.from_pretrained(
+                self.model, dtype=torch.float32, use_safetensors=True
+            )
         _fold_frozen_norms(network)
         return network.to(self.device, memory_format=torch.channels_last).eval()
 
