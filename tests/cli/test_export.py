@@ -43,10 +43,13 @@ def test_what_cannot_be_exported_is_refused(kind, name, cause, trained, tmp_path
     assert cause in capsys.readouterr().err and not any(tmp_path.iterdir())
 
 
-def test_a_file_of_the_users_is_not_replaced(tmp_path):
-    (tmp_path / "theirs.onnx").write_text("mine")
-    assert main(["export", "--output", str(tmp_path / "theirs.onnx")]) == 1
-    assert (tmp_path / "theirs.onnx").read_text() == "mine"
+def test_a_file_of_the_users_is_not_replaced_without_overwrite(trained, tmp_path, capsys):
+    (path := tmp_path / "theirs.onnx").write_text("mine")
+    command = ["export", "--model", str(trained("connnet")), "--output", str(path)]
+    assert main(command) == 1
+    assert path.read_text() == "mine" and "--overwrite" in capsys.readouterr().err
+    assert main([*command, "--overwrite"]) == 0
+    assert onnxruntime.InferenceSession(path).get_inputs()[0].name == "image"
 
 
 def test_an_int8_file_with_a_matte_gives_the_predictors_alpha(tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from conn_mask_rcnn.drawing.overlays import COLOURS, overlay
+from conn_mask_rcnn.drawing.overlays import COLOURS, draw_masks, overlay
 from conn_mask_rcnn.errors import UserError
 
 
@@ -64,3 +64,13 @@ def test_mismatched_inputs_are_refused():
         overlay(image[1:], masks)
     with pytest.raises(UserError, match="2 scores for 1 masks"):
         overlay(image, masks, np.ones(2))
+
+
+def test_tags_differ_by_their_number_and_do_not_cover_each_other():
+    image, masks = grey_with_frame(400)
+    first, ninth = image.copy(), image.copy()
+    draw_masks(first, [1], masks.__getitem__, np.ones(1))
+    draw_masks(ninth, [1 + len(COLOURS)], masks.__getitem__, np.ones(1))
+    assert not np.array_equal(first, ninth)
+    both = overlay(image, masks.repeat(2, 0), np.ones(2))
+    assert np.array_equal(both[:100], first[:100]) and (both[100:] == COLOURS[1]).all(2).any()
