@@ -1,17 +1,21 @@
-"""The speed of prediction from Python, from arrays to arrays."""
+"""The speed of prediction from Python, from arrays or files to arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 
-from conn_mask_rcnn.benchmark.rows import Row, speedup
+from conn_mask_rcnn.benchmark.mattes import HEIGHTS_BY_MEGAPIXELS
+from conn_mask_rcnn.benchmark.rows import Reading, Row, ratio, speedup
 from conn_mask_rcnn.benchmark.timing import Call, race
 from conn_mask_rcnn.benchmark.workload import LARGE, SMALL, Workload, scene
 from conn_mask_rcnn.inference import Predictor
+from conn_mask_rcnn.media.listing import list_images
 
 
 class _Case(NamedTuple):
@@ -129,3 +133,35 @@ def objects_fast(work: Workload) -> Iterator[Row]:
         name = f"{work.place}, objects-fast, {photo.shape[1]} x {height}"
         yield from (speedup(name, ours, peer) for peer in bare)
         yield speedup(name, ours, whole)
+
+
+def large_jpegs(work: Workload) -> Iterator[Row]:
+    """From a file to its masks, against the least that it takes: decoding and a small photo."""
+    count = work.count(4)
+    small = [scene(seed, SMALL, exact=True)[0] for seed in range(count)]
+    for model in ("objects-fast", "instances-fast"):
+        predictor = Predictor(work.models[model], device="cpu")
+        for megapixels, height in HEIGHTS_BY_MEGAPIXELS.items():
+            scenes = work.scene_files(count, height // (8 if work.quick else 1), exact=True)
+            files = list_images(scenes.images)
+            calls = {
+                "Predictor": partial(_one_by_one, predictor, files),
+                "decoding": partial(_one_by_one, _decoded, files),
+                "small": partial(_one_by_one, predictor, small),
+            }
+            ours, decoding, least = race(calls, "cpu", work.rounds, count, warmups=1)
+            floor = Reading("decoding + 0.1 MP", decoding.value + least.value, ours.unit)
+            name = f"CPU, {model}, from a {megapixels} MP JPEG to its masks"
+            yield ratio(
+                name, ours, floor, f"{scenes}; Pillow decodes one in {decoding.value:.0f} ms"
+            )
+
+
+def _one_by_one[Item](call: Callable[[Item], object], items: list[Item]) -> None:
+    for item in items:
+        call(item)
+
+
+def _decoded(path: Path) -> np.ndarray:
+    with Image.open(path) as image:
+        return np.asarray(image)

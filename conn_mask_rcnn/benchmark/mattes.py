@@ -17,7 +17,7 @@ from conn_mask_rcnn.media.images import Photo, read_image
 from conn_mask_rcnn.media.listing import list_images
 from conn_mask_rcnn.media.map_files import read_map
 
-_HEIGHTS_BY_MEGAPIXELS = {2: 1225, 12: 3000}
+HEIGHTS_BY_MEGAPIXELS = {2: 1225, 12: 3000}
 
 
 def edge_error(alpha: np.ndarray, truth: np.ndarray) -> float:
@@ -60,7 +60,7 @@ def errors(work: Workload) -> Iterator[Row]:
 def times(work: Workload) -> Iterator[Row]:
     predictor = Predictor(work.models["objects"], device="cpu", refine_edges=False)
     closed_form(small := scene(0, 200)[0], predictor(small).saliency)  # compiles it
-    for megapixels, height in _HEIGHTS_BY_MEGAPIXELS.items():
+    for megapixels, height in HEIGHTS_BY_MEGAPIXELS.items():
         photo = scene(0, height // (8 if work.quick else 1), exact=True)[0]
         found = predictor(photo)
 
