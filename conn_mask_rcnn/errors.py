@@ -12,6 +12,7 @@ _INSTALL_HINTS = {
     **dict.fromkeys(_OF_TORCH, _EXTRA.format("PyTorch", "torch")),
     "scipy": "reading a MATLAB list needs SciPy: run `pip install scipy`",
     "av": _EXTRA.format("PyAV", "video"),
+    **dict.fromkeys(("starlette", "uvicorn"), _EXTRA.format("a web server", "serve")),
     "transformers": _EXTRA.format("SAM", "sam"),
     "skimage": _EXTRA.format("scikit-image", "demo"),
 }
