@@ -1,5 +1,6 @@
 """From a network's maps to a prediction at the photo's size."""
 
+from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
@@ -61,7 +62,7 @@ def assemble(
     if alpha is not None:
         alpha = cv2.resize(alpha, size, interpolation=cv2.INTER_AREA)
     # Copies free a GPU's staging memory.
-    maps = _without_low_scores(Maps(*(f if f is None else f.copy() for f in maps)), settings)
+    maps = _without_low_scores(deepcopy(maps), settings)
     outlined = None if settings.divides else maps.owners
     matte = Matte(levels, maps.saliency, outlined, threshold, settings.threads)
     is_refined = settings.refine_edges and _is_large(levels)

@@ -36,11 +36,11 @@ class Motion:
         origins = estimator.calc(target, source, None)  # type: ignore[call-overload]
         origins[..., 0] += np.arange(target.shape[1])
         origins[..., 1] += np.arange(target.shape[0])[:, None]
-        moved = cv2.remap(source, origins, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        moved = cv2.remap(source, origins, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         mismatch = cv2.blur(cv2.absdiff(moved, target).astype(np.float32), (5, 5))
         trust = np.exp(-np.square(mismatch / _MISMATCH))
         return cls(origins, trust) if trust.mean() >= _CUT_TRUST else None
 
     def carry(self, values: np.ndarray) -> np.ndarray:
         """float32 (h, w) of the source frame, where the target has them. Outside it, 0."""
-        return cv2.remap(values, self.origins, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        return cv2.remap(values, self.origins, None, cv2.INTER_LINEAR)

@@ -113,7 +113,7 @@ class Prediction:
             for values in (self.masks, self.scores, self.boxes, self.classes, self.ids)
         ]
         subject = replace(self.subject, labels=[self.subject.labels[n] for n in positions])
-        mask = self.masks[positions].any(0)
+        mask = np.logical_or.reduce(self.masks[positions])
         return Prediction(
             partial(_within, self.make_saliency, mask),
             mask,
@@ -182,7 +182,7 @@ class Prediction:
             margin: zoom in until this share of the result's shorter side is left around the
                 subject. None shows as much of the photo as the shape allows.
         """
-        mask = self.mask if self.masks is None else self.masks.any(0)
+        mask = self.mask if self.masks is None else np.logical_or.reduce(self.masks)
         pixels = self.subject.photo.flattened()
         return self._tagged(framing.thumbnail(pixels, mask, framing.checked_size(size), margin))
 

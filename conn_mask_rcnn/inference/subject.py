@@ -54,7 +54,7 @@ class Subject:
                 opacity[:] = 0
             elif set(labels) != set(owner_numbers(self.owners)):
                 # Each pixel is wholly one instance's, so that the layers stack up with no seam.
-                opacity *= np.isin(self._territories, labels)
+                np.multiply(opacity, np.isin(self._territories, labels), out=opacity)
         return opacity
 
     def cut_out(

@@ -55,7 +55,8 @@ def decide_parts(levels: np.ndarray) -> Parts:
     leanings = np.bincount(parts[doubt > 0], grid[doubt > 0] - 127.5, count)
     pushes = np.sign(leanings).astype(np.float32)
     push, doubted = (
-        cv2.resize(cv2.blur(each, _PART.shape), size) for each in (pushes[parts], around)
+        cv2.resize(cv2.blur(each, _PART.shape), size)
+        for each in (pushes[np.asarray(parts)], around)
     )
     pushed = cv2.add(levels, push * cv2.LUT(levels, _PUSH), dtype=cv2.CV_8U)
     # A subject that is doubted all over is still better than none.

@@ -112,7 +112,7 @@ def _drop_islands(levels: np.ndarray, anchors: np.ndarray) -> None:
     is_anchored = np.zeros(count, bool)
     is_anchored[patches[anchors]] = True
     if not is_anchored[1:].all():
-        levels *= is_anchored.take(patches)
+        levels *= is_anchored.take(np.asarray(patches))
 
 
 def _tile(image: np.ndarray, prior: np.ndarray, top: int, left: int, tiling: _Tiling) -> np.ndarray:

@@ -45,7 +45,7 @@ def enlarge_owners(owners: np.ndarray, mask: np.ndarray) -> np.ndarray:
         borders = cv2.morphologyEx(owners, cv2.MORPH_GRADIENT, _NEIGHBORS) & mask_levels(shown > 0)
         for number, window in owner_windows(np.where(borders, owners, 0)).items():
             _smooth_border(large, owners, number, window)
-    large *= mask
+    np.multiply(large, mask, out=large)
     return large
 
 

@@ -28,7 +28,8 @@ def single_polygon(mask: np.ndarray) -> np.ndarray:
 
 def _joined(polygon: np.ndarray, ring: np.ndarray) -> np.ndarray:
     """Leave the polygon where the ring is nearest, go once around that, and come back."""
-    distances, nearest = cv2.batchDistance(np.float32(ring), np.float32(polygon), -1, K=1)
+    points = ring.astype(np.float32), polygon.astype(np.float32)
+    distances, nearest = cv2.batchDistance(*points, -1, K=1)
     entry = int(distances.argmin())
     leave = int(nearest[entry, 0])
     return np.concatenate([polygon[: leave + 1], ring[entry:], ring[: entry + 1], polygon[leave:]])

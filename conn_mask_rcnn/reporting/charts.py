@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -19,7 +20,7 @@ _PANEL_INCHES = (4.4, 3.4)
 _MAX_MARKED_POINTS = 30
 _DASHES = ("-", "--", ":", "-.")
 _COLOURS = 10  # In matplotlib's cycle.
-_SETTINGS = {
+_SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # A name with dollar signs is not a formula.
     "text.usetex": False,
     "svg.fonttype": "none",  # The browser has fonts for more scripts than matplotlib.
