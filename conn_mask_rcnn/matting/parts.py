@@ -53,10 +53,9 @@ def decide_parts(levels: np.ndarray) -> Parts:
     around = cv2.dilate(doubt, _PART)
     count, parts = cv2.connectedComponents(around)
     leanings = np.bincount(parts[doubt > 0], grid[doubt > 0] - 127.5, count)
-    pushes = np.sign(leanings).astype(np.float32)
+    pixel_pushes = np.sign(leanings).astype(np.float32)[np.asarray(parts)]
     push, doubted = (
-        cv2.resize(cv2.blur(each, _PART.shape), size)
-        for each in (pushes[np.asarray(parts)], around)
+        cv2.resize(cv2.blur(each, _PART.shape), size) for each in (pixel_pushes, around)
     )
     pushed = cv2.add(levels, push * cv2.LUT(levels, _PUSH), dtype=cv2.CV_8U)
     # A subject that is doubted all over is still better than none.
