@@ -43,7 +43,7 @@ def predict_sample(
         _MASK_THRESHOLD, score_threshold, pipeline.refine_edges, thread_count(), pipeline.divides
     )
     found = assemble(maps, photo, levels, settings)
-    tensor = partial(torch.as_tensor, device=image.device)
+    tensor = partial(torch.tensor, device=image.device)  # a copy, as the masks are read-only
     if found.masks is None:
         return {"saliency": tensor(found.saliency)}
     detections = Instances(
