@@ -40,15 +40,13 @@ def run_demo(output: Path, overrides: Sequence[str] = ()) -> None:
     """Write everything under `output`. `overrides` are KEY VALUE pairs for both trainings."""
     pictures = [output / "predictions.png", output / "zoo.png"]
     written, scenes = WrittenFiles(output), output / "demo_scenes"
-    data = scenes, output / "datasets" / "demo"
-    written.check(*pictures, *(file for folder in data for file in folder.rglob("*.*")))
+    written.check(*pictures, *scenes.rglob("*.*"))
     with datasets_under(output / "datasets"):
         print(f"Generating {_SCENES} labelled scenes, and converting them")
-        for folder in data:
-            written.reserve(folder)
-        _make_dataset(scenes)
-        for folder in data:
-            written.settle(folder, folder.rglob("*.*"))
+        written.reserve(scenes)
+        write_scenes(scenes, _SCENES)
+        written.settle(scenes, scenes.rglob("*.*"))
+        _convert_scenes(scenes)
         rows, predictors = [], {}
         for title, name in MODELS.items():
             print(f"\nTraining a small {title} from scratch")
@@ -94,8 +92,7 @@ def _tile(picture: np.ndarray) -> np.ndarray:
     return np.asarray(Image.alpha_composite(board, front))
 
 
-def _make_dataset(folder: Path) -> None:
-    write_scenes(folder, _SCENES)
+def _convert_scenes(folder: Path) -> None:
     options = Options(fractions=(0.85, 0, 0.15))
     conversion = convert_folders("instances", folder / "images", folder / "masks", options)
     save_dataset("demo", conversion.splits)

@@ -77,13 +77,13 @@ class RunFolder:
             self._written.check(self._pointer, self.metrics, *self._results())
             for dataset in tests:
                 self._written.check(*_predictions_in(self.predictions(dataset)))
-            self.reserve(self.log)
+            self.reserve(self.log)  # for good, since it is only ever added to
             for path in self._find(f".*.*{PARTIAL_SUFFIX}"):
                 path.unlink()
             try:
                 yield
             finally:
-                for path in self._results():
+                for path in (self.metrics, *self._results()):
                     self._written.settle(path, [path])
                 for folder in self._find("inference/*/"):
                     self._written.settle(folder, _predictions_in(folder))

@@ -103,6 +103,9 @@ def _add_options(parser: argparse.ArgumentParser, default_name: str | None = Non
         )
     parser.add_argument("--into", choices=_SPLITS, help="put every image into this split")
     parser.add_argument(
+        "--overwrite", action="store_true", help="replace the dataset's files, even edited ones"
+    )
+    parser.add_argument(
         "--labels-as-stored",
         action="store_true",
         help="the labelling tool ignored EXIF rotation: turn the labels with their photos",
@@ -127,7 +130,7 @@ def run(args: argparse.Namespace) -> int:
     if args.contact_sheet:
         WrittenFiles(option="--contact-sheet").check(args.contact_sheet)
     conversion = _convert(args)
-    removed = save_dataset(args.name, conversion.splits)
+    removed = save_dataset(args.name, conversion.splits, overwrite=args.overwrite)
     _print_summary(args.name, conversion, removed)
     if args.contact_sheet:
         _draw_contact_sheet(conversion, args.contact_sheet)

@@ -16,6 +16,7 @@ from conn_mask_rcnn.datasets.layouts import Kind
 from conn_mask_rcnn.documents import read_json
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import atomic_path
+from conn_mask_rcnn.ownership import WrittenFiles, fingerprint
 from conn_mask_rcnn.problems import refuse_if_any
 
 FORMAT_VERSION = 1
@@ -92,11 +93,12 @@ def read_categories(path: Path) -> dict[int, str]:
     return read_split(path).categories
 
 
-def save_dataset(name: str, splits: dict[str, Split]) -> list[Path]:
+def save_dataset(name: str, splits: dict[str, Split], *, overwrite: bool = False) -> list[Path]:
     """Write all of `splits` or none, and return the older splits that this removed.
 
     Other splits of the dataset stay, unless they hold some of the same photos: those belong to an
     earlier way of dividing them, and would leak training images into testing.
+    `overwrite` lets it replace or remove files that have been edited since they were written.
     """
     older = {key: read_split(path) for key in SPLITS if (path := split_path(name, key)).exists()}
     photos = {path for split in splits.values() for path in _real_paths(split)}
@@ -108,9 +110,16 @@ def save_dataset(name: str, splits: dict[str, Split]) -> list[Path]:
                 sorted(shared[key]),
                 f"these photos would be in two splits, as {split_path(name, key)} has them too",
             )
+    written = WrittenFiles(datasets_root() / name)
+    paths = [split_path(name, key) for key in splits]
     with ExitStack() as stack:
-        for key, split in splits.items():
-            _write_split(split, stack.enter_context(atomic_path(split_path(name, key))))
+        scratches = [stack.enter_context(atomic_path(path)) for path in paths]
+        for split, scratch in zip(splits.values(), scratches, strict=True):
+            _write_split(split, scratch)
+        # Recorded first, so that an older file which has these very bytes may go.
+        written.add(map(fingerprint, scratches))
+        if not overwrite:
+            written.check(*paths, *superseded, can_overwrite=True)
     for path in superseded:
         path.unlink()
     return superseded

@@ -45,7 +45,7 @@ def test_metrics_of_steps_that_will_run_again_and_a_cut_line_are_dropped(tmp_pat
 
 
 @pytest.mark.parametrize(
-    "name", ["model_final.safetensors", "results.json", "inference/set/map/a.png"]
+    "name", ["model_final.safetensors", "results.json", "metrics.json", "inference/set/map/a.png"]
 )
 def test_what_a_run_wrote_is_the_users_once_it_is_edited(tmp_path, name):
     folder, path = RunFolder(tmp_path), tmp_path / name
@@ -55,6 +55,7 @@ def test_what_a_run_wrote_is_the_users_once_it_is_edited(tmp_path, name):
             folder.start_predictions("set")
             folder.reserve(folder.final_weights)
             folder.reserve(folder.results)
+            folder.reserve(folder.metrics)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("the run's")
     path.write_text("edited")

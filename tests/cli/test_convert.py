@@ -10,6 +10,7 @@ from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.datasets.loading import list_datasets, load_dataset
 from conn_mask_rcnn.media.images import read_image
 from conn_mask_rcnn.media.rle import decode_mask, encode_mask
+from conn_mask_rcnn.ownership import RECORD_FILE
 from tests import samples
 from tests.samples import COLOURS, STORED, coco_file, labels, photo, save, save_json
 
@@ -133,6 +134,26 @@ def test_a_file_of_the_users_is_not_overwritten():
     before = save_json(OUTPUT / "all.json", coco_file()).read_text()
     assert convert("binary") == 1
     assert (OUTPUT / "all.json").read_text() == before
+
+
+@pytest.mark.parametrize("options", [[], ["--split", "0.5", "0", "0.5"]])
+def test_an_edited_dataset_is_replaced_or_removed_only_when_asked(capsys, options):
+    assert convert("instances") == 0
+    file = OUTPUT / "all.json"
+    file.write_text(edited := file.read_text().replace("salient", "dog"))
+    assert convert("instances", *options) == 1
+    assert "all.json" in capsys.readouterr().err
+    assert file.read_text() == edited and list_datasets() == ["own_all"]
+    assert convert("instances", *options, "--overwrite") == 0
+    assert load_dataset(list_datasets()[0]).categories == ["salient"]
+
+
+def test_a_dataset_without_a_record_can_be_converted_again():
+    assert convert("instances") == 0
+    (OUTPUT / RECORD_FILE).unlink()
+    assert convert("binary") == 1
+    assert convert("instances") == 0  # the same bytes
+    assert convert("binary") == 0
 
 
 def test_a_full_disk_leaves_the_earlier_dataset(monkeypatch):
