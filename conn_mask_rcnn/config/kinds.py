@@ -21,7 +21,9 @@ class Kind:
         has_canvas: It sees every photo at one size, so its shapes are static.
         divides_mask: Its instances share out the saliency mask, so that each salient pixel has
             one owner.
-        has_masks: It predicts masks. A detector of boxes or keypoints alone does not.
+        is_other_task: It predicts no masks, or classes of pixels too: a detector of boxes or
+            keypoints, or a semantic or panoptic model. Detectron2's own loaders serve it.
+        is_semantic: It learns a class for each pixel, from a dataset's `sem_seg_file_name`.
     """
 
     is_network: bool
@@ -30,7 +32,8 @@ class Kind:
     has_classes: bool = False
     has_canvas: bool = False
     divides_mask: bool = False
-    has_masks: bool = True
+    is_other_task: bool = False
+    is_semantic: bool = False
 
 
 _DETECTOR = Kind(is_network=False, finds_instances=True)
@@ -46,9 +49,19 @@ def kind_of(cfg: CfgNode) -> Kind:
     if kind.is_network:
         divides = kind.finds_instances and cfg.MODEL.INSTANCES.HEAD == "dividing"
         return replace(kind, has_canvas=bool(cfg.MODEL.CONNNET.CANVAS), divides_mask=divides)
-    heads = cfg.MODEL.ROI_HEADS
-    has_masks = cfg.MODEL.get("MASK_ON") or heads.get("NAME") == "ConnROIHeads"
-    return replace(kind, has_classes=heads.NUM_CLASSES > 1, has_masks=has_masks)
+    has_masks = cfg.MODEL.get("MASK_ON") or cfg.MODEL.ROI_HEADS.get("NAME") == "ConnROIHeads"
+    is_semantic = cfg.MODEL.META_ARCHITECTURE in ("SemanticSegmentor", "PanopticFPN")
+    return replace(
+        kind,
+        has_classes=cfg.MODEL[class_section(cfg)].NUM_CLASSES > 1,
+        is_other_task=is_semantic or not has_masks,
+        is_semantic=is_semantic,
+    )
+
+
+def class_section(cfg: CfgNode) -> str:
+    """The section of MODEL whose NUM_CLASSES a detector reads."""
+    return "RETINANET" if cfg.MODEL.META_ARCHITECTURE == "RetinaNet" else "ROI_HEADS"
 
 
 def max_instances(cfg: CfgNode) -> int:

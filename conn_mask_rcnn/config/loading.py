@@ -1,8 +1,9 @@
 """Reading YAML configs and overrides, without running code and with errors that name the cause."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,13 +11,36 @@ import yaml
 from fvcore.common.config import CfgNode
 
 from conn_mask_rcnn.config.defaults import add_connectivity_config
+from conn_mask_rcnn.config.dumps import edited_keys
 from conn_mask_rcnn.config.values import flatten, is_full_dump, migrated
 from conn_mask_rcnn.documents import read_checked_yaml
 from conn_mask_rcnn.errors import UserError
 
-_SHIPPED = Path(str(files("conn_mask_rcnn.configs")))
+# In a wheel, configs/ lies inside the package. In a clone, it lies beside it.
+_PACKAGE = Path(__file__).parents[1]
+_SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _MAX_HEIRS = 16
+_EVAL_TAG = "tag:yaml.org,2002:python/object/apply:eval"
+_RETINANET_SIZES = re.compile(
+    re.escape("[[x,x*2**(1.0/3),x*2**(2.0/3)]forxin") + r"(\[[\d.,]+\])\]"
+)
 _TYPE_HINT = """. Write a list of one name as "('name',)" with its comma, and a float as 1.0"""
+
+
+class _ConfigLoader(yaml.SafeLoader):
+    """It also knows the one `eval` of Detectron2's configs, and works it out without running it."""
+
+    def construct_anchor_sizes(self, node: yaml.SequenceNode) -> list[list[float]]:
+        code = "".join(map(str, self.construct_sequence(node))).replace(" ", "")
+        if not (match := _RETINANET_SIZES.fullmatch(code)):
+            raise ValueError(
+                f"line {node.start_mark.line + 1} calls eval, but no code runs from a config. "
+                "Write out its value"
+            )
+        return [[x, x * 2 ** (1 / 3), x * 2 ** (2 / 3)] for x in json.loads(match[1])]
+
+
+_ConfigLoader.add_constructor(_EVAL_TAG, _ConfigLoader.construct_anchor_sizes)
 
 
 def list_configs() -> list[str]:
@@ -57,16 +81,24 @@ class Merged(NamedTuple):
 def merge_file(cfg: CfgNode, name: str | Path) -> Merged:
     """Merge a config file, and the files that it inherits from, into `cfg`."""
     users_keys: set[str] = set()
+    own_keys: set[str]
     for path, values in _layers(get_config_file(name)):
         with _blaming(str(path)):
             # A dump may be of another version of Detectron2, which has other keys.
             cfg.set_new_allowed(is_full_dump(values))
             cfg.merge_from_other_cfg(type(cfg)(migrated(values)))
             cfg.set_new_allowed(False)
-        is_shipped = path.resolve().is_relative_to(_SHIPPED.resolve())
-        keys = set() if is_shipped else set(flatten(migrated(values)))
-        users_keys |= keys
-    return Merged(users_keys, own_keys=set() if is_full_dump(values) else keys)
+        edited = edited_keys(path.read_bytes(), values)
+        if path.resolve().is_relative_to(_SHIPPED.resolve()):
+            own_keys = set()
+        elif edited is not None:
+            own_keys = edited
+            users_keys |= edited | {"DATALOADER.NUM_WORKERS"}  # the run's, and not chosen anew
+        else:
+            keys = set(flatten(migrated(values)))
+            own_keys = set() if is_full_dump(values) else keys
+            users_keys |= keys
+    return Merged(users_keys, own_keys)
 
 
 def merge_overrides(cfg: CfgNode, overrides: Sequence[str]) -> None:
@@ -93,7 +125,7 @@ def _layers(path: Path, heirs: tuple[Path, ...] = ()) -> Iterator[tuple[Path, di
         if not isinstance(document, yaml.MappingNode):
             raise ValueError("it holds no KEY: VALUE lines")
         _check_entries(document)
-        values = yaml.safe_load(content)
+        values = yaml.load(content, _ConfigLoader)
     bases = values.pop("_BASE_", [])
     for base in map(str, bases if isinstance(bases, list) else [bases]):
         places = path.parent / Path(base).expanduser(), _shipped_path(base)

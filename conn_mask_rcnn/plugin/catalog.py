@@ -52,6 +52,12 @@ def is_available(name: str) -> bool:
     return _is_users(whole) or whole in list_datasets()
 
 
+def check_registered(name: str) -> None:
+    """Say how to get a dataset that the catalog lacks, where Detectron2 would raise a KeyError."""
+    if name not in DatasetCatalog.list():
+        get_dataset(name)
+
+
 def pooled_name(names: Sequence[str]) -> str:
     """The name of one dataset that holds them all, which the catalog then knows."""
     name = _POOL.join(names)

@@ -54,6 +54,11 @@ class PostProcessedRCNN(nn.Module):
 
     def __init__(self, cfg: CfgNode, rcnn: nn.Module) -> None:
         super().__init__()
+        if kind_of(cfg).is_semantic:
+            raise UserError(
+                f"{cfg.MODEL.META_ARCHITECTURE} gives each pixel a class, and no salient masks: "
+                "run it with Detectron2's DefaultPredictor"
+            )
         if not getattr(getattr(rcnn, "roi_heads", None), "mask_on", False):
             raise UserError("the model predicts no masks: set MODEL.MASK_ON True")
         self.pipeline = Pipeline.from_config(cfg, RCNNNetwork(rcnn, cfg.INPUT.FORMAT))

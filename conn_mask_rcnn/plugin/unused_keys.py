@@ -165,8 +165,8 @@ LOADER_RULES = (
     ),
     Rule(
         "DATALOADER.BATCHED",
-        lambda cfg: cfg.MODEL.KEYPOINT_ON or cfg.MODEL.LOAD_PROPOSALS,
-        "Only Detectron2's own loader gives keypoints and proposals: set it to False",
+        lambda cfg: cfg.MODEL.KEYPOINT_ON or cfg.MODEL.LOAD_PROPOSALS or kind_of(cfg).is_semantic,
+        "Only Detectron2's own loader gives keypoints, proposals and semantic labels: set it False",
     ),
     Rule(
         "DATASETS.GROUPING_ONLY",
@@ -196,7 +196,7 @@ TEST_RULES = (
     Rule(
         """DATASETS.PROPOSAL_FILES_TEST DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST
         TEST.KEYPOINT_OKS_SIGMAS""",
-        lambda cfg: kind_of(cfg).has_masks,
+        lambda cfg: not kind_of(cfg).is_other_task,
         "Override Trainer.build_test_loader and Trainer.build_evaluator",
     ),
 )

@@ -2,22 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from detectron2.config import CfgNode
-from detectron2.data import build_detection_train_loader
+from detectron2.data import DatasetCatalog, MetadataCatalog, build_detection_train_loader
 from detectron2.utils import comm
 
 from conn_mask_rcnn.config import kind_of
+from conn_mask_rcnn.config.kinds import class_section
 from conn_mask_rcnn.datasets.classes import records_with_classes, renumbered
 from conn_mask_rcnn.datasets.coco import Record, refuse_only_crowds
 from conn_mask_rcnn.datasets.loading import Dataset
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.plugin.catalog import get_dataset, with_box_modes
+from conn_mask_rcnn.plugin.catalog import check_registered, get_dataset, with_box_modes
 from conn_mask_rcnn.training.augmentation import training_size
 from conn_mask_rcnn.training.feed import Order, feed
 from conn_mask_rcnn.training.samples import Canvases, Sample
@@ -73,11 +74,19 @@ class CanvasLoader:
 def stock_loader(cfg: CfgNode) -> Iterable[Any]:
     """Detectron2's own loader. It reads keys that the project's does not, such as INPUT.CROP."""
     cfg = cfg.clone()
-    if cfg.MODEL.LOAD_PROPOSALS or cfg.MODEL.KEYPOINT_ON:  # our records hold neither
+    if not trains_on_our_records(cfg):
+        for name in cfg.DATASETS.TRAIN:
+            _check_catalog_labels(cfg, name)
         return build_detection_train_loader(cfg)
     records = [r for d in load_datasets(cfg, "TRAIN") for r in training_records(cfg, d)]
     cfg.INPUT.MASK_FORMAT = "bitmask"  # the records' masks are RLE by now
     return build_detection_train_loader(cfg, dataset=with_box_modes(records))
+
+
+def trains_on_our_records(cfg: CfgNode) -> bool:
+    """They need a mask for each object, and hold no keypoints, proposals or semantic labels."""
+    needs_more = kind_of(cfg).is_other_task or cfg.MODEL.KEYPOINT_ON or cfg.MODEL.LOAD_PROPOSALS
+    return cfg.DATALOADER.BATCHED or not needs_more
 
 
 def load_datasets(cfg: CfgNode, role: str) -> list[Dataset]:
@@ -94,12 +103,9 @@ def training_records(cfg: CfgNode, dataset: Dataset) -> list[Record]:
     kind = kind_of(cfg)
     if kind.finds_instances:
         refuse_only_crowds(dataset.records, dataset.name)
-    names, count = cfg.DATASETS.CLASS_NAMES, cfg.MODEL.ROI_HEADS.NUM_CLASSES
-    if kind.has_classes and len(names) > count:
-        raise UserError(
-            f"DATASETS.TRAIN has {len(names)} categories ({', '.join(names):.200}), but "
-            f"MODEL.ROI_HEADS.NUM_CLASSES is {count}"
-        )
+    names = cfg.DATASETS.CLASS_NAMES
+    if kind.has_classes:
+        _check_class_count(cfg, names)
     records = (
         records_with_classes(dataset, names) if kind.has_classes else renumbered(dataset.records)
     )
@@ -110,6 +116,26 @@ def training_records(cfg: CfgNode, dataset: Dataset) -> list[Record]:
                 f"DATALOADER.FILTER_EMPTY_ANNOTATIONS leaves no image of {dataset.name}"
             )
     return records
+
+
+def _check_class_count(cfg: CfgNode, names: Sequence[str]) -> None:
+    section = class_section(cfg)
+    if len(names) > (count := cfg.MODEL[section].NUM_CLASSES):
+        raise UserError(
+            f"DATASETS.TRAIN has {len(names)} categories ({', '.join(names):.200}), but "
+            f"MODEL.{section}.NUM_CLASSES is {count}"
+        )
+
+
+def _check_catalog_labels(cfg: CfgNode, name: str) -> None:
+    """Detectron2 would fail on these in the first step, or train on nothing."""
+    check_registered(name)
+    _check_class_count(cfg, MetadataCatalog.get(name).get("thing_classes", []))
+    if kind_of(cfg).is_semantic and "sem_seg_file_name" not in DatasetCatalog.get(name)[0]:
+        raise UserError(
+            f"{name} has no sem_seg_file_name, which {cfg.MODEL.META_ARCHITECTURE} learns from. "
+            "To segment a converted dataset pixel by pixel, train connnet/fpn_seg"
+        )
 
 
 def _samples(cfg: CfgNode, dataset: Dataset, beside_instances: bool) -> list[Sample]:

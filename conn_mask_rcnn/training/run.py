@@ -11,6 +11,8 @@ from detectron2.utils import comm
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.checkpoints.run_folder import RunFolder
 from conn_mask_rcnn.checkpoints.zoo import find_weights, has_trained_weights, is_foreign
+from conn_mask_rcnn.config import kind_of
+from conn_mask_rcnn.config.dumps import dump_config
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from conn_mask_rcnn.training.evaluation import Results
@@ -40,8 +42,10 @@ def evaluate(cfg: CfgNode, *, resume: bool = False) -> Results:
         cfg.MODEL.WEIGHTS = str(RunFolder(cfg.OUTPUT_DIR).last_checkpoint() or "")
     if not has_trained_weights(cfg):
         raise UserError("there are no weights to evaluate: set MODEL.WEIGHTS")
-    if not load_datasets(cfg, "TEST"):
+    if not cfg.DATASETS.TEST:
         raise UserError("there is nothing to evaluate on: set DATASETS.TEST")
+    if not kind_of(cfg).is_other_task:
+        load_datasets(cfg, "TEST")  # now, so that a missing one leaves no folder
     model = initialize_model(cfg, strict=True)
     if not is_foreign(cfg.MODEL.WEIGHTS):
         trained = read_header(find_weights(cfg.MODEL.WEIGHTS)).cfg().DATASETS
@@ -54,6 +58,6 @@ def evaluate(cfg: CfgNode, *, resume: bool = False) -> Results:
     with claim, logging_to(folder.log, cfg):
         logger.info("Scoring %s, into %s", cfg.MODEL.WEIGHTS, folder.path)
         if is_main:
-            folder.start(cfg.dump(), clear=False)
+            folder.start(dump_config(cfg), clear=False)
         cfg.OUTPUT_DIR = str(folder.path)
         return Trainer.test_and_report(cfg, model)

@@ -33,9 +33,10 @@ from conn_mask_rcnn.checkpoints.weights import (
 )
 from conn_mask_rcnn.checkpoints.zoo import strip_url
 from conn_mask_rcnn.config import config_to_values, kind_of
+from conn_mask_rcnn.config.dumps import dump_config
 from conn_mask_rcnn.datasets.classes import merge_classes
 from conn_mask_rcnn.errors import UserError
-from conn_mask_rcnn.plugin.catalog import pooled_name
+from conn_mask_rcnn.plugin.catalog import check_registered, pooled_name
 from conn_mask_rcnn.plugin.initialization import (
     Loaded,
     build_checked_model,
@@ -46,7 +47,12 @@ from conn_mask_rcnn.plugin.paths import scratch_folder
 from conn_mask_rcnn.plugin.unused_keys import LOADER_RULES, TEST_RULES, refuse_unused_keys
 from conn_mask_rcnn.registries import HOOK_REGISTRY
 from conn_mask_rcnn.training import evaluation, hooks, solver, state
-from conn_mask_rcnn.training.loader import CanvasLoader, load_datasets, stock_loader
+from conn_mask_rcnn.training.loader import (
+    CanvasLoader,
+    load_datasets,
+    stock_loader,
+    trains_on_our_records,
+)
 from conn_mask_rcnn.training.logs import logging_to
 from conn_mask_rcnn.training.processes import set_up_process
 from conn_mask_rcnn.training.step import TrainingStep, prepare_model, uses_bfloat16
@@ -113,13 +119,19 @@ class Trainer(TrainerBase):
     @classmethod
     def build_test_loader(cls, cfg: CfgNode, dataset_name: str) -> Iterable[Any]:
         refuse_unused_keys(cfg, TEST_RULES)
-        if not kind_of(cfg).has_masks:
+        if kind_of(cfg).is_other_task:
+            check_registered(dataset_name)
             return build_detection_test_loader(cfg, dataset_name)
         return evaluation.TestLoader(cfg, dataset_name)
 
     @classmethod
     def build_evaluator(cls, cfg: CfgNode, dataset_name: str) -> DatasetEvaluator:
-        if not kind_of(cfg).has_masks:
+        if kind_of(cfg).is_semantic:
+            raise UserError(
+                f"this trainer has no evaluator for {cfg.MODEL.META_ARCHITECTURE} on "
+                f'{dataset_name}. Set DATASETS.TEST "()", or override Trainer.build_evaluator'
+            )
+        if kind_of(cfg).is_other_task:
             return COCOEvaluator(
                 dataset_name,
                 output_dir=str(scratch_folder()),  # elsewhere it would reuse stale labels
@@ -212,7 +224,7 @@ class Trainer(TrainerBase):
         claim = folder.claim(resume=self._resume, overwrite=self._overwrite, tests=tests)
         with claim if is_main else nullcontext(), logging_to(folder.log, cfg):
             if is_main:
-                folder.start(cfg.dump(), clear=self._overwrite)
+                folder.start(dump_config(cfg), clear=self._overwrite)
             comm.synchronize()
             self._log_start()
             super().train(self.start_iter, self.max_iter)
@@ -356,7 +368,7 @@ def _settled_for_training(cfg: CfgNode) -> CfgNode:
         cfg.SOLVER.STEPS = steps  # scaled, they would look set
     if not cfg.DATASETS.TRAIN or cfg.SOLVER.MAX_ITER < 1:
         raise UserError("there is nothing to train: set DATASETS.TRAIN and SOLVER.MAX_ITER")
-    if kind_of(cfg).has_classes and not cfg.DATASETS.CLASS_NAMES:
+    if kind_of(cfg).has_classes and trains_on_our_records(cfg) and not cfg.DATASETS.CLASS_NAMES:
         classes = merge_classes(load_datasets(cfg, "TRAIN"))
         cfg.DATASETS.CLASS_NAMES, cfg.DATASETS.CLASS_IDS = tuple(classes), tuple(classes.values())
     return cfg

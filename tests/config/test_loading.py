@@ -37,6 +37,7 @@ def test_a_config_and_its_base_read_alike_however_they_were_saved(tmp_path, enco
         (b"SOLVER: {MAX_ITER: 7}\nSOLVER: {BASE_LR: 0.1}", "SOLVER stands a second time on line 2"),
         (b'DATASETS: {TRAIN: ("a_train")}', "DATASETS.TRAIN"),
         ("OUTPUT_DIR: größe".encode("cp1252"), "invalid"),
+        (b"SEED: !!python/object/apply:eval ['1 + 1']", "line 1.*eval"),
         (b"_BASE_: absent.yaml", "absent.yaml"),
         (b"_BASE_: bad.yaml", "inherit from each other"),
     ],

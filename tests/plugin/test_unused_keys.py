@@ -125,6 +125,24 @@ def test_a_key_counts_in_the_users_own_file_and_not_in_its_base(tmp_path):
     refuse_unused_keys(load_config(tmp_path / "own.yaml", steps), ALL_RULES)
 
 
+def test_in_a_runs_own_file_the_keys_that_were_edited_count(scenes, tmp_path):
+    Trainer(tiny_config("conn_mask_rcnn", tmp_path / "run")).train()
+    written = (tmp_path / "run/config.yaml").read_text()
+
+    def edited(old, new):
+        assert old in written
+        (tmp_path / "mine.yaml").write_text(written.replace(old, new))
+        return load_config(tmp_path / "mine.yaml")
+
+    with pytest.raises(UserError, match=r"\(1\):\s+SOLVER\.GAMMA"):
+        refuse_unused_keys(edited("  GAMMA: 0.1", "  GAMMA: 0.5"), ALL_RULES)
+    # This takes the effect off MODEL.CONNECTIVITY, which nobody edited.
+    refuse_unused_keys(edited("ConnectivityMaskHead", "UpsampleConvMaskHead"), ALL_RULES)
+    threshold = load_config("conn_mask_rcnn").MODEL.ROI_HEADS.SCORE_THRESH_TEST
+    cfg = edited(f"SCORE_THRESH_TEST: {threshold}", "SCORE_THRESH_TEST: 0.01")
+    assert cfg.MODEL.INSTANCES.SCORE_THRESHOLD == 0.01
+
+
 def test_a_key_that_a_program_sets_counts_too():
     by_hand = get_cfg()
     add_connectivity_config(by_hand)

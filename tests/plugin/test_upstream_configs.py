@@ -1,5 +1,7 @@
 """Detectron2's own YAML files, which come with its package, keep their meaning here."""
 
+import json
+from copy import deepcopy
 from pathlib import Path
 
 import detectron2
@@ -8,12 +10,15 @@ import torch
 from detectron2.config import get_cfg
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
+from PIL import Image
 
 from conn_mask_rcnn import Predictor, UserError
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.config.values import differences
+from conn_mask_rcnn.datasets.coco import union_mask
 from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.plugin import add_connectivity_config, load_config
+from conn_mask_rcnn.plugin.catalog import with_box_modes
 from conn_mask_rcnn.plugin.initialization import initialize_model
 from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys
 from conn_mask_rcnn.training import Trainer
@@ -23,6 +28,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The given NumPy array is not wri
 
 UPSTREAM = Path(detectron2.__file__).parent / "model_zoo" / "configs"
 MASK_RCNN = UPSTREAM / "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml"
+FASTER_RCNN = UPSTREAM / "COCO-Detection/faster_rcnn_R_50_FPN_1x.yaml"
+RETINANET = UPSTREAM / "COCO-Detection/retinanet_R_50_FPN_1x.yaml"
 KEYPOINT_RCNN = UPSTREAM / "COCO-Keypoints/keypoint_rcnn_R_50_FPN_1x.yaml"
 SHORT = """MODEL.DEVICE cpu MODEL.RESNETS.NORM BN MODEL.RPN.POST_NMS_TOPK_TRAIN 20
 MODEL.RPN.POST_NMS_TOPK_TEST 20 INPUT.MIN_SIZE_TRAIN (64,) DATALOADER.NUM_WORKERS 0
@@ -41,9 +48,9 @@ def stock_config(file):
     return cfg
 
 
-@pytest.mark.parametrize("folder", ["COCO-InstanceSegmentation", "COCO-Keypoints", "Misc"])
+@pytest.mark.parametrize("folder", ["COCO-*", "Misc"])
 def test_each_has_the_values_that_detectron2_reads_and_none_is_refused(folder):
-    files = list((UPSTREAM / folder).glob("*.yaml"))
+    files = list(UPSTREAM.glob(f"{folder}/*.yaml"))
     assert files
     for file in files:
         cfg = load_config(file)
@@ -139,6 +146,63 @@ def test_a_keypoint_config_trains_and_is_scored(with_keypoints, tmp_path):
 def test_keypoints_are_refused_with_the_batched_loader(with_keypoints, tmp_path):
     with pytest.raises(UserError, match=r"DATALOADER\.BATCHED.*keypoints"):
         Trainer(load_config(KEYPOINT_RCNN, short_run(tmp_path, "DATALOADER.BATCHED True")))
+
+
+@pytest.fixture
+def other_labels(scenes, tmp_path):
+    """Registers the scenes as `boxes`, of two classes and with no masks, and as `panoptic`."""
+    records = with_box_modes(load_dataset("scenes_train").records)
+    boxes, panoptic = deepcopy(records), deepcopy(records)
+    for record in boxes:
+        for label in record["annotations"]:
+            del label["segmentation"]
+    for record in panoptic:
+        record["sem_seg_file_name"] = str(tmp_path / f"{record['image_id']}.png")
+        Image.fromarray(union_mask(record).astype("uint8")).save(record["sem_seg_file_name"])
+    for name, dicts in (("boxes", boxes), ("panoptic", panoptic)):
+        DatasetCatalog.register(name, dicts.copy)
+        MetadataCatalog.get(name).set(thing_classes=["one", "other"])
+    yield
+    for name in ("boxes", "panoptic"):
+        DatasetCatalog.remove(name)
+        MetadataCatalog.remove(name)
+
+
+@pytest.mark.parametrize("file", [FASTER_RCNN, RETINANET])
+def test_a_detector_trains_on_boxes_alone_and_is_scored(file, other_labels, tmp_path):
+    settings = "DATASETS.TRAIN ('boxes',) DATASETS.TEST ('boxes',) SOLVER.WARMUP_FACTOR 0.0"
+    run = short_run(tmp_path / "run", settings)
+    assert main(["train", "--config-file", str(file), *run]) == 0
+    assert "bbox" in json.loads((tmp_path / "run/results.json").read_text())["boxes"]
+    weights = ["MODEL.WEIGHTS", str(tmp_path / "run"), "OUTPUT_DIR", str(tmp_path)]
+    assert main(["train", "--eval-only", *weights]) == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "section"), [(FASTER_RCNN, "ROI_HEADS"), (RETINANET, "RETINANET")]
+)
+def test_a_detector_needs_room_for_the_classes(file, section, other_labels, tmp_path):
+    key = f"MODEL.{section}.NUM_CLASSES"
+    with pytest.raises(UserError, match=key):
+        Trainer(load_config(file, short_run(tmp_path, f"DATASETS.TRAIN ('boxes',) {key} 1")))
+
+
+@pytest.mark.parametrize(
+    "name", ["COCO-PanopticSegmentation/panoptic_fpn_R_50_1x", "Misc/semantic_R_50_FPN_1x"]
+)
+def test_a_semantic_model_trains_on_semantic_labels(name, other_labels, tmp_path):
+    def trainer(settings):
+        words = short_run(tmp_path / "run", f"INPUT.MASK_FORMAT bitmask {settings}")
+        return Trainer(load_config(UPSTREAM / f"{name}.yaml", words))
+
+    with pytest.raises(UserError, match=r"scenes_train.*sem_seg_file_name"):
+        trainer("")
+    with pytest.raises(UserError, match=r"panoptic.*build_evaluator"):
+        trainer("DATASETS.TRAIN ('panoptic',) DATASETS.TEST ('panoptic',)")
+    (trained := trainer("DATASETS.TRAIN ('panoptic',)")).train()
+    assert trained.losses["loss_sem_seg"] > 0
+    with pytest.raises(UserError, match="DefaultPredictor"):
+        Predictor(tmp_path / "run")
 
 
 def test_a_lazy_config_is_named_as_one():
