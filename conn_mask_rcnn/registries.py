@@ -66,7 +66,7 @@ def note_source(name: str, part: Callable[..., Any]) -> None:
     if part.__module__.partition(".")[0] == __package__:
         return
     modules = {sys.modules.get(each.__module__) for each in getattr(part, "__mro__", [part])}
-    files = map(Path, filter(None, (getattr(module, "__file__", None) for module in modules)))
+    files = (Path(file) for module in modules if (file := getattr(module, "__file__", None)))
     network_sources[name] = {
         file for file in files if file.is_file() and not file.is_relative_to(_PACKAGE)
     }

@@ -132,12 +132,13 @@ class _Study:
 
 def _count_earlier_folds(folder: Path) -> int:
     """The K of the one complete set of folds in `folder`, or 0 if no fold was ever started."""
-    counts = {run.name.removeprefix("fold_1of") for run in folder.glob("fold_1of*/")}
+    endings = (run.name.removeprefix("fold_1of") for run in folder.glob("fold_1of*/"))
+    counts = [int(ending) for ending in endings if ending.isdecimal()]
     if not counts:
         return 0
     complete = [
         count
-        for count in map(int, filter(str.isdecimal, counts))
+        for count in counts
         if all(RunFolder(folder / f"fold_{k + 1}of{count}").is_finished() for k in range(count))
     ]
     if len(complete) != 1:

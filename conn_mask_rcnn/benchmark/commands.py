@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
 import cv2
 import numpy as np
@@ -50,17 +51,8 @@ def predict_first(work: Workload) -> Iterator[Row]:
     """With the backbone downloaded, and nothing else in a cache."""
     photos = work.scene_files(1).images
     for model in ("objects", "instances"):
-        Predictor(work.models[model], device="cpu")
         cache = {"XDG_CACHE_HOME": mkdtemp(dir=work.scratch), "HF_HOME": HF_HOME}
-        words = (
-            "--model",
-            work.models[model],
-            "--device",
-            "cpu",
-            "--output",
-            mkdtemp(dir=work.scratch),
-        )
-        ours = time_connnet("predict", photos, *words, environment=cache)
+        ours = _predict(work, model, photos, environment=cache)
         yield absolute(f"connnet predict, {model}, one photo for the first time", ours)
 
 
@@ -93,9 +85,7 @@ def evaluate_maps(work: Workload) -> Iterator[Row]:
     for size, files in sets.items():
         folders = _blurred_maps(work, files), files.masks
         ours = time_connnet("evaluate", "maps", *folders)
-        peer = time_python(
-            "PySODMetrics", "-m", f"{__package__}.pysodmetrics", *folders, "--structure"
-        )
+        peer = time_python("PySODMetrics", "-m", f"{__package__}.pysodmetrics", *folders)
         yield speedup(f"connnet evaluate maps{size}", ours, peer, str(files))
 
 
@@ -125,13 +115,13 @@ def _memory(reading: Reading) -> Reading:
     return Reading(reading.label, reading.peak_bytes / 1e6, "MB")
 
 
-def _predict(work: Workload, model: str, photos: Path, *options: str, repeats: int = 1) -> Reading:
+def _predict(work: Workload, model: str, photos: Path, *options: str, **timing: Any) -> Reading:
     if work.device == "cpu":
         Predictor(work.models[model], device="cpu")  # its export is cached once, and not timed
     choices = "--model", work.models[model], "--device", work.device
     output = mkdtemp(dir=work.scratch)
     return time_connnet(
-        "predict", photos, *choices, "--output", output, "--overwrite", *options, repeats=repeats
+        "predict", photos, *choices, "--output", output, "--overwrite", *options, **timing
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from statistics import median
 
 import cv2
 import numpy as np
@@ -50,7 +49,8 @@ def errors(work: Workload) -> Iterator[Row]:
         alphas = found.alpha, closed_form(photo, found.saliency), found.saliency
         scores.append([edge_error(alpha, truth) for alpha in alphas])
     labels = "alpha", "closed form", "saliency"
-    ours, *peers = map(Reading, labels, map(median, zip(*scores, strict=True)))
+    medians = np.median(scores, axis=0).tolist()
+    ours, *peers = (Reading(*pair) for pair in zip(labels, medians, strict=True))
     for peer in peers:
         yield difference(
             "objects, error of the matte", ours, peer, f"median of {len(scores)} photos"

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 
 import cv2
-import numpy as np
 
 from conn_mask_rcnn.benchmark.rows import NotMeasured, Reading, Row, difference
 from conn_mask_rcnn.benchmark.workload import Workload
-from conn_mask_rcnn.datasets.coco import Record
+from conn_mask_rcnn.datasets.coco import Record, union_mask
 from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.inference import Prediction, Predictor
-from conn_mask_rcnn.media.rle import decode_mask, encode_mask
+from conn_mask_rcnn.media.rle import encode_mask
 from conn_mask_rcnn.metrics.instances import score_instances
 from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
 
@@ -42,10 +41,7 @@ def zoo(work: Workload) -> Iterator[Row]:
 def _score(predictor: Predictor, records: list[Record]) -> dict[str, float]:
     maps, detections = [], []
     for record, found in zip(records, _predictions(predictor, records), strict=True):
-        truth = np.zeros_like(found.mask)
-        for annotation in record["annotations"]:
-            truth |= decode_mask(annotation["segmentation"])
-        maps.append(score_map(cv2.convertScaleAbs(found.saliency, alpha=255), truth))
+        maps.append(score_map(cv2.convertScaleAbs(found.saliency, alpha=255), union_mask(record)))
         if found.masks is not None and found.scores is not None:
             place = {"image_id": record["image_id"], "category_id": 0}
             detections += [

@@ -98,7 +98,7 @@ def _masks(output: dict[str, Any]) -> np.ndarray:
 
 def stock_batches(cfg: CfgNode) -> Iterator[Any]:
     cfg = cfg.clone()
-    cfg.DATALOADER.NUM_WORKERS = min(thread_count(), 8)
+    cfg.DATALOADER.NUM_WORKERS = thread_count()
     cfg.DATALOADER.ASPECT_RATIO_GROUPING = True  # or portraits would pad every batch
     warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # in its mapper
     return iter(build_detection_train_loader(cfg))

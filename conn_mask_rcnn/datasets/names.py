@@ -39,7 +39,10 @@ class NameIndex[Value]:
 
     def find_path(self, path: str) -> list[Value]:
         """Like `find`, for a path that may begin with folders that the index does not know."""
-        return next(filter(None, map(self.find, path_tails(path))), [])
+        for tail in path_tails(path):
+            if matches := self.find(tail):
+                return matches
+        return []
 
 
 def path_tails(path: str) -> list[str]:

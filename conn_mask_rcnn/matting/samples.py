@@ -48,7 +48,8 @@ def _composite(
     other, taken = (photo, mask) if rng.random() < 0.35 else _read(rng, pairs)
     anywhere = _anywhere(rng, taken < (0.5 if other is photo else 2))
     back = _crop(rng, other, taken, log_uniform(rng, 0.6, 2.5), anywhere)[0]
-    back = _tinted(rng, blur(back, log_uniform(rng, 0.5, 5) * (rng.random() < 0.4)))
+    sigma = log_uniform(rng, 0.5, 5)
+    back = _tinted(rng, blur(back, sigma if rng.random() < 0.4 else 0))
     front = _tinted(rng, front)
     if rng.random() < 0.4:  # a shaded or a lit rim
         front = front * (1 + rng.normal(0, 0.6) * (1 - blur(shape, rng.uniform(1, 5))))[..., None]

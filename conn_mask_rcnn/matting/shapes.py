@@ -34,11 +34,11 @@ def body(rng: Generator, mask: np.ndarray) -> np.ndarray:
     shape = (level > 0.5).astype(np.uint8) * 255
     edge = np.argwhere(np.abs(level[::4, ::4] - 0.5) < 0.35)[:, ::-1] * 4
     for value, chance in ((0, 0.25), (255, 0.15)):
-        for _ in range(rng.integers(1, 12) * (rng.random() < chance and len(edge) > 0)):
+        for _ in range(_count(rng, chance, edge)):
             center = rng.choice(edge) + rng.normal(0, 20, 2)
             corners = rng.normal(0, 1, (rng.integers(3, 9), 2)) * rng.uniform(3, 20, 2) + center
             cv2.fillConvexPoly(shape, cv2.convexHull(corners.astype(np.int32)), value, cv2.LINE_AA)
-    for _ in range(rng.integers(1, 12) * (rng.random() < 0.22 and len(edge) > 0)):
+    for _ in range(_count(rng, 0.22, edge)):
         start = rng.choice(edge)
         ends = np.array([start, start + rng.normal(0, 70, 2)], np.int32)
         cv2.polylines(shape, [ends], False, 255, round(log_uniform(rng, 1, 12)), cv2.LINE_AA)
@@ -78,6 +78,12 @@ def strand_layers(rng: Generator, shape: np.ndarray) -> list[np.ndarray]:
             cv2.polylines(canvas, lines, False, value, thickness, cv2.LINE_8, _FRACTION_BITS)
         layers.append(_shrink(canvas) * np.float32(rng.uniform(0.35, 1)))
     return layers
+
+
+def _count(rng: np.random.Generator, chance: float, edge: np.ndarray) -> int:
+    """How many parts to add along the edge: up to 11 by this chance, and else none."""
+    count = int(rng.integers(1, 12))
+    return count if rng.random() < chance and len(edge) else 0
 
 
 def _shrink(drawing: np.ndarray) -> np.ndarray:

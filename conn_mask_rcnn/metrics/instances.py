@@ -1,4 +1,4 @@
-"""The scores of instance masks: mAP^r, COCO's AP and Boundary AP."""
+"""The scores of instance masks: mAP^r (Hariharan et al. 2014), COCO's AP and Boundary AP."""
 
 import io
 from contextlib import redirect_stdout
@@ -14,7 +14,6 @@ from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.media.rle import Rle
 from conn_mask_rcnn.metrics.boundary import boundary_band
 from conn_mask_rcnn.metrics.matches import IOUS, Matches
-from conn_mask_rcnn.metrics.region_ap import RegionMatches
 
 PROTOCOL = """\
 map_r_50, map_r_70: detections pooled over the dataset and ranked by score, mask IoU strictly
@@ -28,6 +27,7 @@ RANKED_PROTOCOL = """\
 Scores that start with ranked_ are of all the model's ranked detections, as in other papers.
 The others are of the instances that `connnet predict` keeps."""
 
+_REGION_IOUS = {"map_r_50": 0.5, "map_r_70": 0.7}
 _COCO_IOUS = {"ap50": 0.5, "ap70": 0.7, "ap75": 0.75}
 
 
@@ -53,17 +53,21 @@ class InstanceMatches:
         self, detections: list[dict[str, Any]], truths: list[Record], *, by_size: bool = False
     ) -> None:
         found, labels, categories = _by_position(detections, truths)
-        self._regions = RegionMatches(found, labels, categories, len(truths))
         with redirect_stdout(io.StringIO()):
             indexes = _index(labels, truths), _index(found, truths)
             self.masks = _match_as_coco(COCOeval(*indexes, "segm"), categories, by_size=by_size)
             self._boundaries = _match_as_coco(_BoundaryEval(*indexes, "segm"), categories)["all"]
+            regions = COCOeval(*indexes, "segm")
+            # mAP^r needs an IoU above its threshold, and has no limit on an image's detections.
+            regions.params.iouThrs = np.nextafter(list(_REGION_IOUS.values()), 1)
+            regions.params.maxDets = [len(found)]
+            self._regions = _match_as_coco(regions, categories)["all"]
 
     def scores(self, weights: np.ndarray) -> dict[str, float]:
         """Each image counts as often as its (N,) weight."""
         by_iou = self.masks["all"].average_precisions(weights)
         return {
-            **self._regions.scores(weights),
+            **{key: self._regions.all_point_area(weights, n) for n, key in enumerate(_REGION_IOUS)},
             "ap": by_iou.mean().item(),
             **{key: by_iou[np.isclose(IOUS, iou)].item() for key, iou in _COCO_IOUS.items()},
             "boundary_ap": self._boundaries.average_precisions(weights).mean().item(),
@@ -99,7 +103,7 @@ def _match_as_coco(
     evaluation: COCOeval, categories: list[int], *, by_size: bool = False
 ) -> dict[str, Matches]:
     params = evaluation.params
-    params.catIds, params.maxDets = categories, [100]
+    params.catIds = categories
     if not by_size:
         params.areaRng = params.areaRng[:1]
     evaluation.evaluate()

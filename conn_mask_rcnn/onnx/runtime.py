@@ -17,7 +17,7 @@ from conn_mask_rcnn.registries import network_sources
 
 def integer_weight_bits() -> int:
     """8 where this processor's integer products cannot overflow (VNNI), and else 7."""
-    features = map(cv2.getHardwareFeatureName, filter(cv2.checkHardwareSupport, range(256)))
+    features = [cv2.getHardwareFeatureName(n) for n in range(256) if cv2.checkHardwareSupport(n)]
     return 8 if {"AVX512VNNI", "AVX_VNNI"}.intersection(features) else 7
 
 

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -105,7 +106,7 @@ class Stages:
     def at(self, step: int) -> Iterator[None]:
         """Within the block, the layers that rest have a rate of zero."""
         groups = self._resting[bisect_right(self._ends, step)]
-        rates = [group["lr"] * 1 for group in groups]
+        rates = [deepcopy(group["lr"]) for group in groups]  # a tensor is changed in place
         for group in groups:
             _set_rate(group, 0.0)
         yield

@@ -22,8 +22,6 @@ _OTHER = "other"
 def check_same_run(checkpoint: Path, header: Header, cfg: CfgNode) -> None:
     stored = header.cfg()
     changes = differences(stored, cfg, _FREE_ON_RESUME)
-    if not stored["DATASETS"].get("CLASS_NAMES"):  # releases up to 0.2 kept none
-        changes = {key: pair for key, pair in changes.items() if "CLASS_" not in key}
     if (optimizer := stored["SOLVER"]["OPTIMIZER"]) != cfg.SOLVER.OPTIMIZER:
         changes["SOLVER.OPTIMIZER"] = optimizer, cfg.SOLVER.OPTIMIZER
     for key, (then, now) in changes.items():

@@ -285,9 +285,6 @@ class Trainer(TrainerBase):
     def _take_up_progress(self, checkpoint: Path, header: Header) -> None:
         progress, cfg = header.progress, self.cfg
         self.start_iter, self.best_scores = progress["steps"], progress.get("best_scores", {})
-        if progress.get("best_score") is not None:  # releases up to 0.2 kept that one alone
-            key = evaluation.choose_selection_key(header.cfg(), self._validation_keys())
-            self.best_scores = {key: abs(progress["best_score"])}
         if progress["data"] != self._digest:
             raise UserError(
                 f"{checkpoint} was trained on other images or labels than "
@@ -313,13 +310,11 @@ class Trainer(TrainerBase):
         for name in cfg.DATASETS.TEST:
             self.build_test_loader(cfg, name)
             self.build_evaluator(self._config_to_score([name]), name)
-        if cfg.DATASETS.VAL and (keys := self._validation_keys()):
-            evaluation.choose_selection_key(cfg, keys)
-
-    def _validation_keys(self) -> list[str]:
-        """Empty where the evaluator does not tell them in advance."""
-        cfg = self._config_to_score(self.cfg.DATASETS.VAL)
-        return getattr(self.build_evaluator(cfg, cfg.DATASETS.TEST[0]), "score_keys", [])
+        if cfg.DATASETS.VAL:
+            pooled = self._config_to_score(cfg.DATASETS.VAL)
+            evaluator = self.build_evaluator(pooled, pooled.DATASETS.TEST[0])
+            if keys := getattr(evaluator, "score_keys", []):  # others do not tell them in advance
+                evaluation.choose_selection_key(cfg, keys)
 
     def _config_to_score(self, dataset_names: Sequence[str]) -> CfgNode:
         cfg = self.cfg.clone()
