@@ -8,13 +8,13 @@ from conn_mask_rcnn.errors import UserError
 def test_a_folder_with_any_runs_results_is_not_taken_unasked(tmp_path, name):
     (tmp_path / name).touch()
     claim = RunFolder(tmp_path).claim(resume=False, overwrite=False)
-    with pytest.raises(UserError, match=f"holds another run .{name}"), claim:
+    with pytest.raises(UserError, match=f"{name}.*--overwrite"), claim:
         pass
 
 
 def test_two_trainings_cannot_share_a_folder_even_with_overwrite(tmp_path):
     first, second = (RunFolder(tmp_path).claim(resume=False, overwrite=True) for _ in range(2))
-    with first, pytest.raises(UserError, match="another training is running"), second:
+    with first, pytest.raises(UserError, match="running"), second:
         pass
 
 

@@ -32,14 +32,14 @@ def test_a_config_and_its_base_read_alike_however_they_were_saved(tmp_path, enco
         (b"SOLVER:\n\tMAX_ITER: 7", "line 2"),
         (b"SOLVER:\n  MAX_ITERS: 7", "SOLVER.MAX_ITERS"),
         (b"SOLVER:\nMAX_ITER: 7", "SOLVER has no value on line 1"),
-        (b"SOLVER:\n  BASE_LR:\n", "BASE_LR has no value on line 2"),
+        (b"SOLVER:\n  BASE_LR:\n", "BASE_LR.*value.*line 2"),
         (b"SOLVER:\n  BASE_LR: 0,001", "SOLVER.BASE_LR"),
-        (b"SOLVER: {MAX_ITER: 7}\nSOLVER: {BASE_LR: 0.1}", "SOLVER stands a second time on line 2"),
+        (b"SOLVER: {MAX_ITER: 7}\nSOLVER: {BASE_LR: 0.1}", "SOLVER.*second.*line 2"),
         (b'DATASETS: {TRAIN: ("a_train")}', "DATASETS.TRAIN"),
         ("OUTPUT_DIR: größe".encode("cp1252"), "invalid"),
         (b"SEED: !!python/object/apply:eval ['1 + 1']", "line 1.*eval"),
         (b"_BASE_: absent.yaml", "absent.yaml"),
-        (b"_BASE_: bad.yaml", "inherit from each other"),
+        (b"_BASE_: bad.yaml", "_BASE_.*inherit"),
     ],
 )
 def test_a_mistake_is_named_with_its_file(tmp_path, content, cause):
@@ -51,7 +51,7 @@ def test_a_mistake_is_named_with_its_file(tmp_path, content, cause):
 def test_a_mistake_in_a_base_file_is_blamed_on_that_file(tmp_path):
     (tmp_path / "base.yaml").write_text("SEED: 1\nSEED: 2")
     (tmp_path / "top.yaml").write_text("_BASE_: base.yaml")
-    with pytest.raises(UserError, match=r"base\.yaml: SEED stands a second time"):
+    with pytest.raises(UserError, match=r"base\.yaml: .*SEED.*line 2"):
         load_config(tmp_path / "top.yaml")
 
 

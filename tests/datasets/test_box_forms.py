@@ -69,7 +69,7 @@ def test_coco_boxes(annotation, expected):
 
 @pytest.mark.parametrize("annotation", [{"bbox": [*SQUARE, 30]}, {"bbox": SQUARE, "bbox_mode": 0}])
 def test_a_coco_box_of_another_form_is_refused(annotation):
-    with pytest.raises(UserError, match=r"a\.json.*not x, y, width and height"):
+    with pytest.raises(UserError, match=r"a\.json.*bbox.*pixels"):
         read(coco_with(**annotation))
 
 

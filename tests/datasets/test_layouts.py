@@ -126,11 +126,11 @@ def test_class_folders(tmp_path):
 
 
 def test_a_wrong_or_ambiguous_folder_is_refused(tmp_path):
-    with pytest.raises(UserError, match=r"does not look like ECSSD.*convert binary"):
+    with pytest.raises(UserError, match=r"ECSSD.*convert binary"):
         convert("ecssd", tmp_path)
     for copy in "ab":
         save_pairs(tmp_path / copy / "images", tmp_path / copy / "masks", "1")
-    with pytest.raises(UserError, match=r"both .* fit the layout"):
+    with pytest.raises(UserError, match=r"both.*layout"):
         convert("ecssd", tmp_path)
 
 

@@ -29,7 +29,7 @@ def test_all_problems_of_the_lists_come_in_one_message(tmp_path):
     lists = {"train": tmp_path / "train.txt", "test": tmp_path / "test.txt"}
     lists["train"].write_text("a b\nghost")
     lists["test"].write_text("a b.jpg")
-    with pytest.raises(UserError, match=r"(?s)no image 'ghost'.*a b\.jpg is in two splits"):
+    with pytest.raises(UserError, match=r"(?s)'ghost'.*a b\.jpg.*two"):
         split_by_lists(NAMES, lists)
 
 

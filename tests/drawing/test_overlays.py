@@ -62,7 +62,7 @@ def test_mismatched_inputs_are_refused():
     image, masks = grey_with_frame(64)
     with pytest.raises(UserError, match="do not fit"):
         overlay(image[1:], masks)
-    with pytest.raises(UserError, match="2 scores for 1 masks"):
+    with pytest.raises(UserError, match=r"2 scores.*1 mask"):
         overlay(image, masks, np.ones(2))
 
 

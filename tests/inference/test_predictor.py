@@ -74,7 +74,7 @@ def test_bytes_open_files_and_any_iterable_give_the_same(predictor, photos, tmp_
     for found in results:
         assert np.array_equal(found.mask, expected.mask)
         assert np.abs(found.alpha - expected.alpha).max() < 0.02
-    with path.open() as text, pytest.raises(UserError, match=r"a\.png is open as text"):
+    with path.open() as text, pytest.raises(UserError, match=r"a\.png.*text"):
         predictor(text)
     with pytest.raises(UserError, match="bytes: not an image"):
         predictor(b"<html>")

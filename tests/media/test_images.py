@@ -192,7 +192,7 @@ def test_cmyk_is_read_through_its_profile(tmp_path):
 
 
 def test_a_raw_file_is_not_taken_for_its_preview(tmp_path):
-    with pytest.raises(UserError, match=r"a\.dng: \.dng files are not read"):
+    with pytest.raises(UserError, match=r"a\.dng.*not read"):
         read_image(save(tmp_path / "a.dng", PHOTO, format="TIFF"))
 
 

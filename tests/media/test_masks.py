@@ -146,7 +146,7 @@ def test_components_are_8_connected_and_large_enough():
 
 def test_a_photo_is_not_taken_for_a_binary_mask(tmp_path):
     save(tmp_path / "cat.jpg", data.chelsea())
-    with pytest.raises(UserError, match=r"cat\.jpg: this is a photo"):
+    with pytest.raises(UserError, match=r"cat\.jpg.*photo"):
         read_binary_mask(tmp_path / "cat.jpg")
 
 

@@ -90,7 +90,7 @@ def test_several_datasets_are_pooled_and_none_of_their_images_may_be_left_out(sc
 
     pooled = scores(InstanceEvaluator(names), only_val, names)
     assert pooled["map_r_50"] == pytest.approx(100 * counts[0] / sum(counts))
-    with pytest.raises(ValueError, match="6 images were not evaluated"):
+    with pytest.raises(ValueError, match=r"6 images.*\.png"):
         scores(InstanceEvaluator(names), truth_as_output)
 
 

@@ -151,7 +151,7 @@ def test_a_deeper_resnet_is_not_cut_down_to_fit(tmp_path, heuristics):
     model = start_from("", "MODEL.RESNETS.DEPTH", 101)
     state = (model.backbone.bottom_up if heuristics else model).state_dict()
     torch.save({"model": state, "matching_heuristics": heuristics}, tmp_path / "a.pth")
-    with pytest.raises(UserError, match=r"res4\.\d+\..* is not in the model"):
+    with pytest.raises(UserError, match=r"not.*res4\.\d+\."):
         start_from(tmp_path / "a.pth")
 
 

@@ -94,7 +94,7 @@ def test_emptied_images_have_no_labels(record):
 
 
 def test_a_photo_that_was_resized_after_conversion_is_named(record):
-    with pytest.raises(UserError, match=r"photo\.png: it is 64 x 64, but was 99 x 64"):
+    with pytest.raises(UserError, match=r"photo\.png.*64 x 64.*99 x 64"):
         decode_sample(Sample(record([]) | {"width": 99}), SIDE)
 
 
