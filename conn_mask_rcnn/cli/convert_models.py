@@ -25,7 +25,7 @@ def add_box_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--yolo-lines",
-        choices=("boxes", "polygons", "tracked-polygons"),
+        choices=("boxes", "oriented-boxes", "polygons", "tracked-polygons"),
         help="what YOLO lines of six numbers or more are (default: told from the labels)",
     )
     filters = parser.add_argument_group("filters")

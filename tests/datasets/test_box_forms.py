@@ -184,3 +184,22 @@ def test_another_encoding_is_named_as_the_cause(name, content):
     Path("labels", name).write_bytes(content)
     with pytest.raises(UserError, match=f"{name}: .*UTF-8"):
         read()
+
+
+def test_an_oriented_box_that_the_edge_cut_off_is_still_a_box():
+    write("labels/a.txt", f"{DIAMOND}\n{DIAMOND}\n0 .1 .1 .2 .3 .1 .5 0 .38")
+    assert [is_box for _, is_box, _ in read()] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("0 .1 .1 .9 .8 .8 .9 .1 .3", "oriented-boxes"),
+        (f"{BOX} .1 .1 .2 .9 .1 .3 .9 .9 .1", "boxes"),  # hidden keypoints lie anywhere
+    ],
+)
+def test_many_lines_of_one_length_are_not_taken_for_outlines(line, kind):
+    write("labels/a.txt", "\n".join([line] * 10))
+    with pytest.raises(UserError, match=rf"a\.txt: line 1.*--yolo-lines {kind}"):
+        read()
+    assert [is_box for _, is_box, _ in read(yolo_lines=kind)] == [True] * 10

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import cv2
 import numpy as np
 
 from conn_mask_rcnn.datasets.coco import describing
@@ -12,7 +13,7 @@ from conn_mask_rcnn.datasets.splits import read_lines
 from conn_mask_rcnn.errors import UserError
 
 # What a line of six numbers or more holds after its class. A shorter one is always a box.
-LineKind = Literal["boxes", "polygons", "tracked-polygons"]
+LineKind = Literal["boxes", "oriented-boxes", "polygons", "tracked-polygons"]
 
 # Tools round, so a share of the image may lie this far outside it.
 _SLACK = 0.05
@@ -21,6 +22,8 @@ _CORNER_SLACK = 0.5
 # People draw some boxes beyond the photo, and some keypoints beside their box.
 _MOST = 0.8
 _SHORTEST_POLYGON = 6
+# So many outlines do not all have the same number of corners by chance.
+_MANY = 10
 
 
 class Line(NamedTuple):
@@ -49,17 +52,19 @@ def kind_of(lines: Sequence[Line]) -> LineKind:
     """Raises UserError where two kinds fit."""
     long = [line for line in lines if len(line.values) >= _SHORTEST_POLYGON]
     rows = [line.values for line in long]
-    if all(len(row) in (8, 9) and is_parallelogram(row[:8]) for row in rows):
-        return "polygons"
-    if all(
-        len(row) in (9, 10) and is_parallelogram(row[:8]) and _ends_as_tracked(row) for row in rows
-    ):
-        return "tracked-polygons"
+    if not rows:
+        return "boxes"
+    have_four_corners = all(map(_has_four_corners, rows))
+    # Rounding bends a small box, and the photo's edge cuts some off.
+    if have_four_corners and np.mean([is_parallelogram(row[:8]) for row in rows]) > 0.5:
+        return "oriented-boxes"
     if np.mean([_is_box(row[:4]) for row in rows]) >= _MOST:
         if all(_has_score_and_id(row) or _has_visibilities(row) for row in rows):
             return "boxes"
         if _may_hold_keypoints(rows):
             raise _ambiguous(long[0], "a box with keypoints", "boxes")
+    if have_four_corners and len(rows) >= _MANY:
+        raise _ambiguous(long[0], "an oriented box", "oriented-boxes")
     ids = [row[-1] for row in rows if _has_id(row)]
     if max(ids, default=0) > 1:
         return "tracked-polygons"
@@ -82,12 +87,18 @@ def shape_of(line: Line, kind: LineKind, width: int, height: int) -> dict[str, A
         if kind == "boxes" or len(values) < _SHORTEST_POLYGON:
             centre, sides = _in_pixels([*values[:2], *np.abs(values[2:4])], _SLACK, width, height)
             return {"bbox": [*(centre - sides / 2), *sides]}
-        if len(values) % 2:  # a confidence or a track id
+        if kind == "oriented-boxes":
+            if len(values) < 8:
+                raise ValueError("an oriented box needs four corners")
+            values = values[:8]
+        elif len(values) % 2:  # a confidence or a track id
             values = values[:-1]
         elif kind == "tracked-polygons" and _has_id(values):
             values = values[:-2]
         points = _in_pixels(values, _CORNER_SLACK if len(values) == 8 else _SLACK, width, height)
         box = [*points.min(0), *np.ptp(points, axis=0)]
+        if kind == "oriented-boxes" and not is_parallelogram(points):
+            points = cv2.boxPoints(cv2.minAreaRect(points.astype(np.float32)))
         return {"segmentation": [points.ravel().tolist()], "bbox": box}
 
 
@@ -113,9 +124,9 @@ def _has_id(row: np.ndarray) -> bool:
     return len(row) % 2 == 0 and 0 < row[-2] < 1 <= row[-1] and row[-1].is_integer()
 
 
-def _ends_as_tracked(row: np.ndarray) -> bool:
-    """A tracker gives no id to an object that it does not follow yet."""
-    return len(row) % 2 == 1 or _has_id(row)
+def _has_four_corners(row: np.ndarray) -> bool:
+    """They may be followed by a confidence, and that by a track id."""
+    return len(row) in (8, 9) or (len(row) == 10 and _has_id(row))
 
 
 def _has_visibilities(row: np.ndarray) -> bool:
@@ -124,10 +135,12 @@ def _has_visibilities(row: np.ndarray) -> bool:
 
 
 def _may_hold_keypoints(rows: list[np.ndarray]) -> bool:
-    """Whether all hold equally many points, as pairs or triples, and those lie in their boxes."""
+    """Whether all hold equally many points. Of a few lines, those must lie in their boxes too."""
     shortest, longest = min(map(len, rows)), max(map(len, rows))
     if longest - shortest > 1:
         return False
+    if len(rows) >= _MANY:
+        return True
     table = np.array([row[:shortest] for row in rows])
     centres, sides = table[:, None, :2], table[:, None, 2:4]
     for step in (2, 3):
