@@ -21,6 +21,7 @@ MAX_PIXELS = 210_000_000
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 _EXIF_ERRORS = (SyntaxError, ValueError, TypeError, struct.error)
 _INCHES = {2: 1, 3: 1 / 2.54}  # by EXIF's unit of resolution
+_HEADER_BYTES = 1 << 16
 _PILLOWS_OWN_LIMIT = 2**30 // 12
 # By EXIF orientation. `ImageOps.exif_transpose` also rewrites the EXIF, and fails on a bad tag.
 _TRANSPOSITIONS = {
@@ -102,6 +103,18 @@ def resolution_of(image: Image.Image) -> tuple[float, float] | None:
         return None
     across, down = map(float, dpi)
     return (down, across) if orientation_of(image) >= 5 else (across, down)
+
+
+def header_field(image: Image.Image, marker: bytes, layout: str) -> tuple[int, ...] | None:
+    """The numbers after a marker that Pillow passes over. Ask before the image is loaded."""
+    file = getattr(image, "fp", None)
+    if file is None or file.closed:
+        return None
+    position = file.tell()
+    file.seek(0)
+    _, _, rest = file.read(_HEADER_BYTES).partition(marker)
+    file.seek(position)
+    return struct.unpack_from(layout, rest) if len(rest) >= struct.calcsize(layout) else None
 
 
 def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -4,7 +4,9 @@ from typing import IO
 
 import cv2
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import ExifTags, Image
+
+from conn_mask_rcnn.media.decoding import header_field
 
 # The depths at which sensors write into 16 bits, by their highest value.
 _SENSOR_BITS = {2**bits - 1: bits for bits in (10, 12, 14)}
@@ -20,25 +22,44 @@ def is_deep_colour(image: Image.Image) -> bool:
     return image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in tiles)
 
 
-def read_deep_colours(file: IO[bytes]) -> np.ndarray | None:
-    """uint16 RGB (H, W, 3), turned as Pillow turns it, or None if OpenCV does not read that."""
+def stated_bits(image: Image.Image) -> int:
+    """How many of 16 bits the file says that it uses. Ask before the image is loaded."""
+    if image.format == "PNG":
+        return (header_field(image, b"sBIT", "B") or (16,))[0]
+    tags = getattr(image, "tag_v2", {})
+    highest = np.max(tags.get(ExifTags.Base.MaxSampleValue, 0))
+    return _SENSOR_BITS.get(highest, tags.get(ExifTags.Base.BitsPerSample, (16,))[0])
+
+
+def read_deep_colours(file: IO[bytes], image: Image.Image) -> np.ndarray | None:
+    """uint16 RGB (H, W, 3) of the loaded image's file, or None if OpenCV does not read that."""
     file.seek(0)
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     values = cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)
-    return values if values is not None and values.dtype == np.uint16 else None
+    if values is None or values.dtype != np.uint16:
+        return None
+    # OpenCV scrambles a TIFF that stores its channels one after the other.
+    return values if np.array_equal(values >> 8, np.asarray(image)[..., :3]) else None
 
 
-def as_stated(values: np.ndarray, image: Image.Image) -> np.ndarray:
-    """The deep `values` of this image as uint8, with white where its file puts it."""
+def as_stated(values: np.ndarray, image: Image.Image, bits: int) -> np.ndarray:
+    """The deep `values` of this image as uint8, with white where its `stated_bits` put it."""
     # Floats and 32-bit integers have no white. Pillow gives a PGM's 16 bits in 32.
     if values.dtype.itemsize != 2 and image.format != "PPM":
         return stretched(values)
-    tags = getattr(image, "tag_v2", {})
-    bits = tags.get(TiffImagePlugin.BITSPERSAMPLE, (16,))[0]
-    highest = np.max(tags.get(281, 0))  # MaxSampleValue
-    levels = _to_bytes(values >> max(0, _SENSOR_BITS.get(highest, bits) - 8))
-    is_negative = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+    if image.format == "PNG" and _is_scaled_up(values, bits):
+        bits = 16
+    levels = _to_bytes(values >> max(0, bits - 8))
+    is_negative = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
     return ~levels if is_negative else levels
+
+
+def _is_scaled_up(values: np.ndarray, bits: int) -> bool:
+    """PNG asks for fewer bits to be scaled up to 16, but cameras also store them as they are."""
+    if not 8 < bits < 16 or values.max() >= 2**bits:
+        return True
+    step = 2 ** (16 - bits)  # in a dark picture, scaling leaves the bits below this near 0
+    return bool((values % step).max() < step // 2)
 
 
 def stretched(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Pictures as PNG, WebP or JPEG files."""
 
+import os
 import struct
 import zlib
 from pathlib import Path
@@ -11,6 +12,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.files import atomic_path
+from conn_mask_rcnn.media.colours import to_srgb
 
 Dpi = tuple[float, float]
 
@@ -23,24 +25,33 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "WEBP": {"quality": 90, "method": 1},
     "JPEG": {"quality": 95, "subsampling": 0},
 }
+_FORMATS_WITH_PROFILE = "PNG", "JPEG", "WEBP", "TIFF", "AVIF", "HEIF"
 _LONGEST_SIDES = {"WEBP": 16_383, "JPEG": 65_500}
 
 
 class TaggedImage(Image.Image):
     """A PIL image that is saved with the colour profile and dpi of its `info`.
 
-    Pillow by itself writes the profile to only some formats, and the dpi to none.
+    Pillow by itself writes the profile to only some formats, and the dpi to none. A format that
+    holds no profile gets sRGB, and a JPEG gets white where the image is transparent.
     """
 
     def save(self, fp: Any, format: str | None = None, **params: Any) -> None:
-        if self.mode in ("RGB", "RGBA") and "icc_profile" in self.info:
-            params.setdefault("icc_profile", self.info["icc_profile"])
+        image: Image.Image = self
+        kind = (format or _format_by_name(fp)).upper()
+        if kind == "JPEG" and image.mode == "RGBA":
+            image = _on_white(image)
+        if image.mode in ("RGB", "RGBA") and (profile := image.info.get("icc_profile")):
+            if kind in _FORMATS_WITH_PROFILE:
+                params.setdefault("icc_profile", profile)
+            else:
+                image = _in_srgb(image, profile)
         if dpi := params.get("dpi", self.info.get("dpi")):
             params["dpi"] = dpi
             # WebP, AVIF and HEIC have no other place for it.
             if not params.get("exif"):
                 params["exif"] = _resolution_tags(dpi).tobytes()
-        super().save(fp, format, **params)
+        Image.Image.save(image, fp, format, **params)
 
     def _new(self, im: Any) -> Image.Image:
         """So that what `convert`, `resize` or `crop` return is saved in the same way."""
@@ -104,6 +115,25 @@ def write_picture(
     """In the format that the suffix names."""
     with atomic_path(path, durable=False) as scratch, scratch.open("wb") as file:
         encode_picture(file, pixels, path.suffix, icc_profile, dpi, quality)
+
+
+def _format_by_name(file: Any) -> str:
+    """The format that Pillow takes for a path or an open file, or "" if there is none."""
+    name = file if isinstance(file, str | bytes | os.PathLike) else str(getattr(file, "name", ""))
+    return Image.registered_extensions().get(Path(os.fsdecode(name)).suffix.lower(), "")
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image)
+    flat.info = image.info
+    return flat
+
+
+def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
+    pixels = np.array(image)
+    pixels[..., :3] = to_srgb(pixels[..., :3], profile)
+    return Image.fromarray(pixels)
 
 
 def _resolution_tags(dpi: Dpi) -> Image.Exif:

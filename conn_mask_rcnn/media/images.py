@@ -91,14 +91,14 @@ def read_photo(source: ImageSource) -> Photo:
 def _decode(image: Image.Image) -> Photo:
     # Loading makes Pillow forget these.
     deep_file = getattr(image, "fp", None) if depth.is_deep_colour(image) else None
-    profile, dpi = stated_profile(image), resolution_of(image)
+    bits, profile, dpi = depth.stated_bits(image), stated_profile(image), resolution_of(image)
     image.load()
     turn, deep = orientation_of(image), None
     if depth.is_deep_grey(image):
         deep = np.asarray(image)
     elif deep_file and not deep_file.closed and np.max(image.getextrema()[:3]) < _DIM:
-        deep = depth.read_deep_colours(deep_file)
-    shown = image if deep is None else Image.fromarray(depth.as_stated(deep, image))
+        deep = depth.read_deep_colours(deep_file, image)
+    shown = image if deep is None else Image.fromarray(depth.as_stated(deep, image, bits))
     to_rgb, profile = _rgb_converter(shown.mode, profile)
     pixels, brightened = _in_bands(shown, to_rgb, turn), None
     if (alpha := alpha_channel(image, turn)) is not None:

@@ -18,7 +18,7 @@ UNREAD_SUFFIXES = frozenset().union(
 )
 CLIP_SUFFIXES = frozenset().union(
     (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mpg", ".mpeg", ".mts", ".m2ts", ".3gp"),
-    (".wmv", ".flv", ".ogv", ".mxf"),
+    (".wmv", ".flv", ".ogv", ".mxf", ".ts", ".vob"),
 )
 UNREAD = "pictures left out, as their format is not read"
 _MAX_NAMED = 10

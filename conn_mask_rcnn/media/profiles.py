@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from conn_mask_rcnn.media.decoding import header_field
+
 # The x and y of white, red, green and blue.
 Chromaticities = tuple[float, ...]
 
@@ -34,7 +36,6 @@ _SRGB_CURVE = np.where(_SIGNALS <= 0.04045, _SIGNALS / 12.92, ((_SIGNALS + 0.055
 _HDR_WHITE, _HLG_PEAK = 203, 1000
 # Light above this share of paper white is compressed, to make room for the highlights.
 _KNEE = 0.3
-_SEARCHED_BYTES = 1 << 16
 
 
 class _Codes(NamedTuple):
@@ -76,15 +77,8 @@ def _codes_of(image: Image.Image) -> _Codes | None:
         return _Codes(nclx["color_primaries"], nclx["transfer_characteristics"])
     # Pillow passes over AVIF's colour box and PNG's cICP chunk. Both lie before the pixels.
     places = {"AVIF": (b"colrnclx", ">HH"), "PNG": (b"\0\0\0\4cICP", ">BB")}
-    file = getattr(image, "fp", None)
-    if image.format not in places or file is None or file.closed:
-        return None
-    marker, layout = places[image.format]
-    position = file.tell()
-    file.seek(0)
-    _, found, rest = file.read(_SEARCHED_BYTES).partition(marker)
-    file.seek(position)
-    return _Codes(*struct.unpack_from(layout, rest)) if found else None
+    codes = header_field(image, *places[image.format]) if image.format in places else None
+    return _Codes(*codes) if codes else None
 
 
 def _tone_curve(transfer: int) -> np.ndarray:

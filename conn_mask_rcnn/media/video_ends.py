@@ -12,6 +12,8 @@ from conn_mask_rcnn.media.video_clock import frame_rate, picture_stream, seconds
 
 # A whole clip's last packet may end this long, and two frames, before its stated length.
 _SLACK_SECONDS = 0.2
+# An AVI that was written to a pipe states this many frames.
+_UNKNOWN_COUNT = 2**30
 _FIRST_BOXES = b"ftyp", b"moov", b"mdat", b"wide"
 # Phones append data of their own, so only these boxes must be whole.
 _NEEDED_BOXES = b"moov", b"moof", b"mdat"
@@ -47,7 +49,7 @@ def check_length(clip: InputContainer, path: Path, reached: float) -> None:
     """Matroska and AVI state their length, which the last packet must have `reached`."""
     if clip.format.name == "avi":  # FFmpeg shortens its duration to fit what is left
         video = picture_stream(clip)
-        stated = float(seconds(video.frames, video))
+        stated = 0 if video.frames >= _UNKNOWN_COUNT else float(seconds(video.frames, video))
     elif clip.format.name.startswith("matroska"):
         stated = (clip.duration or 0) / av.time_base
     else:

@@ -55,6 +55,19 @@ def test_a_saved_cutout_has_the_photos_colours_and_dpi_and_the_backgrounds_colou
         assert read_photo(path).dpi == pytest.approx((300, 150), abs=0.02)
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "bmp", "gif", "tga"])
+def test_a_format_without_alpha_or_profile_shows_the_same_colours(tmp_path, suffix):
+    cutout = middle_of(save(tmp_path / "a.png", FLAT, icc_profile=P3)).cutout()
+    cutout.save(path := tmp_path / f"cut.{suffix}")
+    assert shown(path) == pytest.approx(IN_SRGB, abs=4)
+
+
+def test_a_transparent_cutout_is_on_white_in_a_jpeg(tmp_path):
+    cutout = middle_of(save(tmp_path / "a.png", FLAT, dpi=(300, 300))).cutout()
+    cutout.save(file := io.BytesIO(), "jpeg")
+    assert shown(file, 2, 2) == (255, 255, 255) and read_photo(file).dpi == (300, 300)
+
+
 def test_the_options_of_save_come_first(tmp_path):
     found = middle_of(save(tmp_path / "a.png", FLAT, icc_profile=P3, dpi=(300, 300)))
     found.cutout("white").save(path := tmp_path / "cut.jpg", dpi=(96, 96), icc_profile=None)
@@ -145,6 +158,27 @@ def test_a_tiff_that_states_12_bits_is_read_at_12_bits(tmp_path, orientation):
     deep = STORED[orientation](photo()).astype(np.uint16) << 4
     tifffile.imwrite(path := tmp_path / "a.tif", deep, photometric="rgb", extratags=tags)
     assert np.array_equal(read_photo(path).pixels, photo())
+
+
+@pytest.mark.parametrize("is_grey", [True, False])
+@pytest.mark.parametrize(("factor", "divisor"), [(1, 1), (16, 1), (16, 20)])
+def test_a_png_that_states_12_bits_keeps_its_brightness_scaled_up_or_not(
+    tmp_path, is_grey, factor, divisor
+):
+    levels = (photo()[..., :1].repeat(3, 2) if is_grey else photo()) // divisor
+    deep = (levels.astype(np.uint16) * 16 + 9) * factor
+    png = cv2.imencode(".png", deep[..., 0] if is_grey else deep[..., ::-1])[1].tobytes()
+    with (path := tmp_path / "a.png").open("wb") as file:
+        file.write(png[:33])
+        PngImagePlugin.putchunk(file, b"sBIT", bytes([12] * (1 if is_grey else 3)))
+        file.write(png[33:])
+    assert np.array_equal(read_photo(path).pixels, levels)
+
+
+def test_a_dark_tiff_with_a_plane_for_each_channel_is_not_scrambled(tmp_path):
+    planes = photo().transpose(2, 0, 1).astype(np.uint16) << 5
+    tifffile.imwrite(path := tmp_path / "a.tif", planes, photometric="rgb", planarconfig="separate")
+    assert np.array_equal(read_photo(path).pixels, photo() >> 3)
 
 
 def test_a_pgm_states_its_own_white(tmp_path):

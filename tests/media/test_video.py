@@ -168,6 +168,13 @@ def test_a_file_that_states_its_length_is_refused_if_it_is_shorter(tmp_path, nam
         frames_of(path)
 
 
+def test_an_avi_that_was_written_to_a_pipe_is_whole(tmp_path):
+    path = film(tmp_path / "a.avi", steps(5), codec="mjpeg", form="yuvj420p", seekable="0")
+    with av.open(str(path)) as clip:
+        assert clip.streams.video[0].frames != 5
+    assert numbers(frames_of(path)) == list(range(5))
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_languages_and_surround_stay_and_subtitles_stay_or_are_named(tmp_path, suffix):
     sounds = [("ac3", "5.1(side)", "deu"), ("aac", "mono", "fra")]
