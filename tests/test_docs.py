@@ -14,7 +14,7 @@ from conn_mask_rcnn import plugin
 from conn_mask_rcnn.checkpoints import zoo
 from conn_mask_rcnn.cli import main
 from conn_mask_rcnn.config import get_config
-from conn_mask_rcnn.inference import sam
+from conn_mask_rcnn.inference import detr, sam
 from conn_mask_rcnn.media.images import read_image
 from conn_mask_rcnn.media.masks import read_binary_mask
 from conn_mask_rcnn.plugin.initialization import initialize_model
@@ -57,6 +57,7 @@ def workspace(scenes, trained, tmp_path, monkeypatch, request):
         shutil.copytree(trained("connnet").parent, tmp_path / "trained" / run)
     monkeypatch.setattr(zoo, "ZOO_FOLDER", tiny_zoo)
     monkeypatch.setattr(sam, "Sam", lambda *unused: fill_boxes)
+    monkeypatch.setattr(detr, "Detr", lambda *unused: lambda photo: [])
     monkeypatch.setenv("DETECTRON2_DATASETS", "datasets")
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
