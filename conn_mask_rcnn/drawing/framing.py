@@ -16,10 +16,13 @@ Window = tuple[slice, slice]  # rows and columns
 
 # A part of a mask with less than this share of the largest part's area does not steer a thumbnail.
 _STRAY_PART = 0.05
-# A row with less than this share of the subject's usual width holds a raised arm or a pole.
+# A row with less than this share of the subject's usual width is thin. It may hold a raised arm or
+# a pole, but also the head of someone who stands by a car.
 _THIN_ROW = 0.25
-# The room above a head, as a share of the thumbnail's height.
-_HEADROOM = 0.1
+# As shares of the thumbnail's height: the room above the subject, and the most that thin rows get.
+_HEADROOM, _THIN_ROOM = 0.1, 0.4
+# The most that is given to other parts above the largest, such as a ball over its player.
+_OTHERS_ROOM = 0.6
 
 
 def checked_size(size: Sequence[int]) -> Size:
@@ -83,30 +86,38 @@ def covering(picture: np.ndarray, size: Size) -> np.ndarray:
 
 
 def thumbnail(image: np.ndarray, mask: np.ndarray, size: Size, margin: float | None) -> np.ndarray:
-    """A uint8 (H, W, 3) image, cropped around a bool (h, w) mask of it and scaled to `size`.
+    """A uint8 (H, W, 3) image, cropped around a bool (h, w) mask of it and scaled to `size`."""
+    rows, columns = thumbnail_window(mask, size, margin)
+    down, across = np.divide(image.shape[:2], mask.shape)
+    crop = image[
+        round(rows.start * down) : round(rows.stop * down),
+        round(columns.start * across) : round(columns.stop * across),
+    ]
+    return covering(crop, size)
 
-    The crop is as large as the image allows, or with a `margin` as close as that allows.
+
+def thumbnail_window(mask: np.ndarray, size: Size, margin: float | None) -> Window:
+    """What a thumbnail shows of a bool (h, w) mask, which is the middle of an empty one.
+
+    It is as large as the mask allows, or with a `margin` as close as that allows.
     """
-    subject = _main_parts(mask)
+    subject, top_of_largest = _main_parts(mask)
     left, top, width, height = cv2.boundingRect(subject)
-    if not width:
-        return covering(image, size)
     scale = min(np.divide(mask.shape[::-1], size))
-    if margin is not None:
+    if not width:
+        top, left = (side // 2 for side in mask.shape)
+    elif margin is not None:
         scale = min(scale, max((width, height) / _room(size, margin)))
     columns, rows = (max(1, round(side * scale)) for side in size)
-    y = top + (height - rows) / 2 if height <= rows else _top_with_head(subject, rows)
+    y = top + (height - rows) / 2
+    if height > rows:
+        y = max(_top_with_head(subject, rows), top_of_largest - _OTHERS_ROOM * rows)
     y = min(max(round(y), 0), mask.shape[0] - rows)
     x = left + (width - columns) / 2
     if width > columns:
         x = _fullest_left(subject[y : y + rows], columns)
     x = min(max(round(x), 0), mask.shape[1] - columns)
-    down, across = np.divide(image.shape[:2], mask.shape)
-    crop = image[
-        round(y * down) : round((y + rows) * down),
-        round(x * across) : round((x + columns) * across),
-    ]
-    return covering(crop, size)
+    return np.s_[y : y + rows, x : x + columns]
 
 
 def _room(size: Size, margin: float) -> np.ndarray:
@@ -115,19 +126,21 @@ def _room(size: Size, margin: float) -> np.ndarray:
     return np.subtract(size, 2 * margin * min(size))
 
 
-def _main_parts(mask: np.ndarray) -> np.ndarray:
-    """uint8 (h, w): the mask without its stray specks."""
+def _main_parts(mask: np.ndarray) -> tuple[np.ndarray, int]:
+    """The mask without stray specks, as uint8 (h, w), and the first row of its largest part."""
     _, parts, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     areas = statistics[:, cv2.CC_STAT_AREA]
     areas[0] = 0  # the background
-    return (areas > _STRAY_PART * areas.max()).view(np.uint8)[parts]
+    is_main = areas > _STRAY_PART * areas.max()
+    return is_main.view(np.uint8)[parts], int(statistics[areas.argmax(), cv2.CC_STAT_TOP])
 
 
 def _top_with_head(subject: np.ndarray, rows: int) -> float:
     """The first of so many rows that hold the subject's top, which is where a head is."""
     widths = np.count_nonzero(subject, axis=1)
-    crown = np.argmax(widths >= _THIN_ROW * np.median(widths[widths > 0]))
-    return float(crown - _HEADROOM * rows)
+    top = np.argmax(widths > 0)
+    first_wide = np.argmax(widths >= _THIN_ROW * np.median(widths[widths > 0]))
+    return float(max(top - _HEADROOM * rows, first_wide - _THIN_ROOM * rows))
 
 
 def _fullest_left(subject: np.ndarray, columns: int) -> int:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from conn_mask_rcnn import UserError
-from conn_mask_rcnn.drawing.framing import centred, checked_size, thumbnail
+from conn_mask_rcnn.drawing.framing import centred, checked_size, thumbnail, thumbnail_window
 
 HEAD, BODY = 255, 100
 
@@ -53,6 +53,18 @@ def test_neither_a_speck_nor_a_raised_pole_pulls_it_off_the_head():
     assert head_area(thumbnail(image, mask, (300, 168), None)) == 40 * 40
 
 
+def test_a_ball_high_above_its_player_does_not_take_the_crop():
+    image, mask = person(top=200)
+    mask[10:70, 200:260] = True
+    assert head_area(thumbnail(image, mask, (300, 168), None)) == 40 * 40
+
+
+def test_a_head_is_not_taken_for_a_pole_beside_something_wide():
+    image, mask = person(height=900, width=600, middle=60)
+    mask[240:600, 100:580] = True
+    assert head_area(thumbnail(image, mask, (600, 338), None)) == 40 * 40
+
+
 def test_a_narrow_thumbnail_shows_one_of_two_people_and_not_the_gap():
     image = np.maximum(person(width=900, middle=100)[0], person(width=900, middle=800)[0])
     assert head_area(thumbnail(image, image[..., 0] > 0, (200, 600), None)) == 40 * 40
@@ -78,3 +90,8 @@ def test_any_photo_and_mask_give_the_size_that_was_asked_for():
 def test_a_bad_size_is_refused(size):
     with pytest.raises(UserError, match="canvas"):
         checked_size(size)
+
+
+def test_without_a_subject_a_thumbnail_shows_the_middle():
+    window = thumbnail_window(np.zeros((600, 300), bool), (300, 100), 0.1)
+    assert window == np.s_[250:350, 0:300]
