@@ -52,6 +52,10 @@ class Output:
         return any("{n}" in file for file in self.files)
 
     @property
+    def is_cut_out(self) -> bool:
+        return "background" in self.styles
+
+    @property
     def is_one_file(self) -> bool:
         return len(self.files) == 1 and not (self.is_per_instance or self.gather)
 

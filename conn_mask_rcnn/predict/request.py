@@ -230,7 +230,7 @@ class Request:
     def _video_suffix(self, name: str) -> str:
         if self.suffix in VIDEO_SUFFIXES:
             return self.suffix
-        is_transparent = "background" in OUTPUTS[name].styles and self.style.background is None
+        is_transparent = OUTPUTS[name].is_cut_out and self.style.background is None
         return ".webm" if is_transparent else ".mp4"
 
 

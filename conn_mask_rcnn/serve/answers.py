@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from starlette.exceptions import HTTPException
@@ -15,7 +16,7 @@ from conn_mask_rcnn.media.decoding import open_image
 from conn_mask_rcnn.media.encoding import encode_picture
 from conn_mask_rcnn.predict import contents
 from conn_mask_rcnn.predict.options import choice_of, style_of
-from conn_mask_rcnn.predict.outputs import CUTOUT_STYLES, OUTPUTS
+from conn_mask_rcnn.predict.outputs import CUTOUT_STYLES, LOSSY_SUFFIXES, OUTPUTS
 from conn_mask_rcnn.serve import previews
 from conn_mask_rcnn.serve.limits import Limits
 from conn_mask_rcnn.serve.query import Query, parse_query
@@ -44,11 +45,13 @@ class Answers:
         if suffix not in output.suffixes:
             raise UserError(f"/{name} has no format {args.format}: it gives a PNG")
         style = style_of(args)
-        if unused := style.given(field for field in CUTOUT_STYLES if field not in output.styles):
-            raise UserError(f"/{name} has no {' and no '.join(unused)}")
+        _refuse(name, style.given(field for field in CUTOUT_STYLES if field not in output.styles))
+        if style.quality is not None and suffix not in LOSSY_SUFFIXES:
+            raise UserError("a PNG has no quality: that is for the formats jpg and webp")
         if style.canvas is not None:
             self._check_size("the canvas", *style.canvas)
-        found = choice_of(args).apply(self._predict(upload))
+        predictor = self._predictor.for_cutouts() if output.is_cut_out else self._predictor
+        found = choice_of(args).apply(self._predict(upload, predictor))
         context = contents.Context(self._predictor.model, style.for_format(suffix), in_place=True)
         pixels = next(getattr(contents, output.make)(found, context))
         photo, file = found.subject.photo, io.BytesIO()
@@ -57,12 +60,16 @@ class Answers:
         return Response(file.getvalue(), media_type=_MEDIA_TYPES[suffix])
 
     def instances(self, upload: Upload) -> Response:
-        choice = choice_of(parse_query(upload.query))
-        return JSONResponse(self._described(choice.apply(self._predict(upload))))
+        args = parse_query(upload.query)
+        _refuse("instances", style_of(args).given([*CUTOUT_STYLES, "quality"]))
+        _refuse("instances", ["format"] if args.format else [])
+        found = choice_of(args).apply(self._predict(upload, self._predictor))
+        return JSONResponse(self._described(found))
 
     def preview(self, upload: Upload) -> Response:
         """All that the page needs of a photo. Its masks and points are at the preview's size."""
-        found = self._predict(upload)
+        _refuse("preview", ["options"] if upload.query else [])
+        found = self._predict(upload, self._predictor)
         height, width = found.subject.photo.pixels.shape[:2]
         preview = previews.Preview.of(found)
         small = self._predictor.from_maps(*preview)
@@ -86,16 +93,16 @@ class Answers:
         size = {"width": width, "height": height}
         return size | {"confidence": found.confidence, "instances": json.loads(text)[1]}
 
-    def _predict(self, upload: Upload) -> Prediction:
+    def _predict(self, upload: Upload, predictor: Predictor) -> Prediction:
         if upload.media_type == previews.MEDIA_TYPE:
-            return self._predictor.from_maps(*self._seal.open(upload.body))
+            return predictor.from_maps(*self._seal.open(upload.body))
         if upload.media_type == "multipart/form-data":
             raise HTTPException(415, "the body is a form: send the photo's own bytes")
         file = io.BytesIO(upload.body)
         file.name = "the body"
         with open_image(file, _FORMATS) as image:
             self._check_size("the photo", *image.size)
-        [[found]] = self._predictor.working_batches([file])
+        [[found]] = predictor.working_batches([file])
         if isinstance(found, UserError):
             raise found
         return found
@@ -103,3 +110,8 @@ class Answers:
     def _check_size(self, name: str, width: int, height: int) -> None:
         if width * height > (limit := self._limits.megapixels) * 1e6:
             raise HTTPException(413, f"{name} is {width} x {height}: the limit is {limit:g} MP")
+
+
+def _refuse(path: str, unused: Collection[str]) -> None:
+    if unused:
+        raise UserError(f"/{path} has no {' and no '.join(unused)}")

@@ -15,6 +15,8 @@ Query = Sequence[tuple[str, str]]
 
 # Each point is work for the server, and the maps can number no more objects than this.
 _MAX_OPTIONS = 254
+# How HTTP clients spell a flag's value.
+_IS_SET = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,7 +31,14 @@ def parse_query(query: Query) -> argparse.Namespace:
     parser = _Parser(add_help=False, allow_abbrev=False)
     add_result_options(parser)
     parser.add_argument("--format", choices=[suffix[1:] for suffix in PHOTO_SUFFIXES])
-    args = parser.parse_args([f"--{key}={value}" if value else f"--{key}" for key, value in query])
+    words = []
+    for key, value in query:
+        is_flag = parser.get_default(key) is False
+        if not (is_flag and value.lower() in _IS_SET):
+            words.append(f"--{key}={value}")
+        elif _IS_SET[value.lower()]:
+            words.append(f"--{key}")
+    args = parser.parse_args(words)
     if args.background not in (None, BLUR):
         # The command takes any other text for a picture's path.
         try:

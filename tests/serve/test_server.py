@@ -85,6 +85,7 @@ def test_the_query_styles(client):
     assert cutout("background=%23123456").getpixel(GROUND) == (0x12, 0x34, 0x56)
     assert cutout("format=jpg").getpixel(GROUND) == (255, 255, 255)
     assert cutout("crop&margin=0").size == pytest.approx((600, 240), abs=30)
+    assert cutout("crop=True").size == cutout("crop").size != cutout("crop=false").size == SIZE
     assert cutout("canvas=300x200&format=webp").size == (300, 200)
     low, high = (client.post(f"/cutout?format=jpg&quality={q}", content=photo()) for q in (9, 99))
     assert len(low.content) < len(high.content)
@@ -114,6 +115,11 @@ def test_it_reads_the_common_formats(client, kind):
         ("/cutout?format=mp4", photo(), 400, "mp4"),
         ("/mask?format=jpg", photo(), 400, "jpg"),
         ("/mask?canvas=9x9", photo(), 400, "no canvas"),
+        ("/cutout?crop=perhaps", photo(), 400, "perhaps"),
+        ("/cutout?quality=50", photo(), 400, "no quality"),
+        ("/instances?background=white", photo(), 400, "no background"),
+        ("/instances?format=jpg", photo(), 400, "no format"),
+        ("/preview?instance=1", photo(), 400, "no options"),
         ("/thumbnail", photo(), 400, "canvas"),
     ],
     ids=lambda value: "body" if isinstance(value, bytes) else str(value)[:30],

@@ -17,7 +17,9 @@ let lastDownload = "";
 
 async function post(path, body, query, signal) {
   const request = { method: "POST", body, signal };
-  const response = await fetch(`${path}?${new URLSearchParams(query)}`, request);
+  const response = await fetch(`${path}?${new URLSearchParams(query)}`, request).catch((error) => {
+    throw signal?.aborted ? error : new Error("The server does not answer. Is it still running?");
+  });
   if (response.ok) return response;
   const cause = await response.text();
   throw new Error(cause.replace("the body", () => body.name ?? "the preview"));
@@ -123,13 +125,15 @@ async function refresh() {
   const kept = photo.objects.filter((object) => object.isKept);
   drawPhoto(kept);
   drawTags();
-  const { can_choose: canChoose, instances } = photo.preview;
+  const { can_choose: canChoose, can_add: canAdd, instances } = photo.preview;
   const isEmpty = (canChoose ? kept : instances).length === 0;
   download.disabled = isEmpty;
-  if (canChoose) {
+  if (photo.objects.length) {
     say(`${kept.length} of ${photo.objects.length} kept. Click an object to keep or drop it.`);
+  } else if (isEmpty) {
+    say(`Nothing stands out in this photo.${canAdd ? " Click what you want to keep." : ""}`);
   } else {
-    say(isEmpty ? "Nothing stands out in this photo." : "This model does not tell objects apart.");
+    say("This model does not tell objects apart.");
   }
   if (!isEmpty) {
     const answer = await post("cutout", photo.sealed, query(canvas), rendering.signal);
