@@ -46,6 +46,11 @@ class Choice:
             if index == 0:
                 chosen = shown_numbers(self.apply(found))
                 is_kept = {number: number in chosen for number in shown_numbers(found)}
+                if not is_kept.keys() >= set(chosen):
+                    raise UserError(
+                        "a point or the box names an object that is no instance of the first "
+                        "frame, and only those can be followed. --save overlay shows them"
+                    )
             numbers = enumerate(shown_numbers(found))
             yield found.select([n for n, number in numbers if is_kept.get(number, keeps_newcomers)])
 

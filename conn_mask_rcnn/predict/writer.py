@@ -93,14 +93,17 @@ class Writer:
 
     def run(self, tasks: list[Task]) -> Iterator[list[Outcome]]:
         """The tasks are all photos or all videos. A bad one does not stop the others."""
-        if any(kind.suffix in VIDEO_SUFFIXES for task in tasks for kind in task.files):
+        kinds = {kind for task in tasks for kind in task.files}
+        if any(kind.suffix in VIDEO_SUFFIXES for kind in kinds):
             yield from ([self._attempt(task)] for task in tasks)
             return
+        only_cutouts = all(kind.output.is_cut_out for kind in kinds)
+        predictor = self.predictor.for_cutouts() if only_cutouts else self.predictor
         waiting = iter(tasks)
         writing: list[Future[Outcome]] = []
         with worker_pool(self.predictor.threads) as pool:
             # One batch is written while the model works on the next.
-            for batch in self.predictor.working_batches(_opened(task.path) for task in tasks):
+            for batch in predictor.working_batches(_opened(task.path) for task in tasks):
                 yield [future.result() for future in writing]
                 writing = [pool.submit(self._attempt, next(waiting), found) for found in batch]
                 if _is_giant(batch[0]):
@@ -186,6 +189,7 @@ class Writer:
                 timings.append((frame.time, frame.duration))
                 yield frame.picture
 
+        frames = empty_frames = 0
         with ExitStack() as stack:
             clips = {
                 kind: stack.enter_context(
@@ -195,10 +199,15 @@ class Writer:
             }
             answers = self.choice.follow(self.predictor.video(pictures()))
             for found in tqdm(answers, task.path.name, unit="frame", disable=None):
-                outcome.is_empty &= contents.is_empty(found)
+                frames += 1
+                empty_frames += contents.is_empty(found)
                 timing = timings.popleft()
                 for kind, clip in clips.items():
                     clip.add(next(self._make(kind, found)), *timing)
+        outcome.is_empty = empty_frames == frames
+        if empty_frames:
+            missing = "the chosen objects were not found" if self.choice else "nothing was found"
+            outcome.notes.append(f"{missing} in {empty_frames} of {frames} frames of {task.path}")
         for kind, [file] in task.files.items():
             outcome.written[file] = fingerprint(task.scratch / file)
             outcome.notes += [note for note in clips[kind].notes if note not in outcome.notes]

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -167,3 +168,11 @@ def test_both_datasets_hold_the_instances_and_convert_back(predict, group, kind,
         corners = np.rint(np.reshape(numbers, (-1, 2)) * mask.shape[::-1]).astype(np.int32)
         filled = cv2.fillPoly(np.zeros(mask.shape, np.uint8), [corners], 1)
         assert position == 0 and np.count_nonzero(filled != mask) <= 0.05 * mask.sum()
+
+
+def test_the_frames_that_lack_the_chosen_object_are_counted(predict, group, capsys, monkeypatch):
+    frames = [replace(group, ids=np.arange(len(group.masks)) + shift) for shift in (0, 0, 50)]
+    monkeypatch.setattr(Predictor, "video", lambda _, clip: (frames.pop(0) for _ in clip))
+    save_clip(Path("clip.mkv"), [group.subject.photo.pixels] * 3)
+    assert predict("clip.mkv", "--instance", "1", kind="instances", output="cut.mkv") == 0
+    assert "1 of 3 frames of clip.mkv" in capsys.readouterr().err

@@ -88,3 +88,10 @@ def test_a_choice_in_the_first_frame_follows_the_ids(choice, kept):
     found = two_squares()
     frames = [replace(found, ids=np.array(ids)) for ids in ([0, 1], [1, 0], [0, 2], [2, 1])]
     assert [frame.ids.tolist() for frame in choice.follow(frames)] == kept
+
+
+def test_an_object_that_is_no_instance_cannot_be_followed():
+    found = predicted()
+    maps = found.origin.maps._replace(ids=np.arange(len(found.masks)))
+    with pytest.raises(UserError, match="first frame"):
+        next(Choice(points=(YELLOW,)).follow([found.origin.assemble(maps)]))
