@@ -126,6 +126,16 @@ MODEL_RULES = (
         "Use MODEL.ENCODER.NAME, and MODEL.ENCODER.LORA_RANK to freeze it",
     ),
     Rule(
+        "MODEL.ROI_HEADS MODEL.ROI_BOX_HEAD MODEL.RPN",
+        lambda cfg: cfg.MODEL.META_ARCHITECTURE == "RetinaNet",
+        "It is for an R-CNN: see MODEL.RETINANET",
+    ),
+    Rule(
+        "MODEL.ROI_MASK_HEAD MODEL.CONNECTIVITY",
+        lambda cfg: kind_of(cfg).is_other_task and not cfg.MODEL.MASK_ON,
+        "It is for an R-CNN with MODEL.MASK_ON True",
+    ),
+    Rule(
         "MODEL.CONNECTIVITY",
         _has_stock_mask_head,
         "Set MODEL.ROI_MASK_HEAD.NAME ConnectivityMaskHead",

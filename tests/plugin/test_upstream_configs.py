@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from itertools import batched
 from pathlib import Path
 
 import detectron2
@@ -20,7 +21,7 @@ from conn_mask_rcnn.datasets.loading import load_dataset
 from conn_mask_rcnn.plugin import add_connectivity_config, load_config
 from conn_mask_rcnn.plugin.catalog import with_box_modes
 from conn_mask_rcnn.plugin.initialization import initialize_model
-from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys
+from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys, unused_keys
 from conn_mask_rcnn.training import Trainer
 from tests.tiny import RCNN
 
@@ -36,9 +37,14 @@ MODEL.RPN.POST_NMS_TOPK_TEST 20 INPUT.MIN_SIZE_TRAIN (64,) DATALOADER.NUM_WORKER
 DATASETS.TRAIN ('scenes_train',) DATASETS.TEST () SOLVER.IMS_PER_BATCH 2 SOLVER.MAX_ITER 2"""
 
 
-def short_run(folder, settings=""):
-    words = f"{RCNN} {SHORT} {settings}".split()
-    return [*words, "MODEL.WEIGHTS", "", "OUTPUT_DIR", str(folder)]
+def short_run(folder, settings="", file=MASK_RCNN):
+    """The words that shrink the model of `file`, and then `settings`."""
+    unused, pairs = (
+        unused_keys(load_config(file)),
+        batched(f"{RCNN} {SHORT}".split(), 2, strict=True),
+    )
+    words = [word for pair in pairs if pair[0] not in unused for word in pair]
+    return [*words, *settings.split(), "MODEL.WEIGHTS", "", "OUTPUT_DIR", str(folder)]
 
 
 def stock_config(file):
@@ -48,7 +54,7 @@ def stock_config(file):
     return cfg
 
 
-@pytest.mark.parametrize("folder", ["COCO-*", "Misc"])
+@pytest.mark.parametrize("folder", ["COCO-*", "Detectron1-*", "Misc"])
 def test_each_has_the_values_that_detectron2_reads_and_none_is_refused(folder):
     files = list(UPSTREAM.glob(f"{folder}/*.yaml"))
     assert files
@@ -111,6 +117,18 @@ def test_a_neighbourhood_is_refused_beside_the_stock_head(scenes, tmp_path):
     assert model.roi_heads.mask_head.predictor.out_channels == 8
 
 
+@pytest.mark.parametrize(
+    ("file", "setting", "advice"),
+    [
+        (FASTER_RCNN, "MODEL.ROI_MASK_HEAD.NAME ConnectivityMaskHead", "MASK_ON"),
+        (RETINANET, "MODEL.ROI_HEADS.NUM_CLASSES 1", "MODEL.RETINANET"),
+    ],
+)
+def test_a_key_of_a_head_that_is_not_built_is_refused(file, setting, advice):
+    with pytest.raises(UserError, match=f"{setting.split()[0]}.*{advice}"):
+        refuse_unused_keys(load_config(file, setting.split()), ALL_RULES)
+
+
 @pytest.fixture
 def with_keypoints(scenes):
     """Registers `corners`: the scenes, with two corners of each box as its keypoints."""
@@ -137,7 +155,7 @@ def test_a_keypoint_config_trains_and_is_scored(with_keypoints, tmp_path):
     settings = """DATASETS.TRAIN ('corners',) DATASETS.TEST ('corners',)
     TEST.KEYPOINT_OKS_SIGMAS [0.1,0.1] MODEL.ROI_HEADS.SCORE_THRESH_TEST 0.0
     MODEL.RESNETS.NORM FrozenBN MODEL.PIXEL_STD [1e4,1e4,1e4] TEST.DETECTIONS_PER_IMAGE 2"""
-    words = short_run(tmp_path, f"{with_keypoints} {settings}")
+    words = short_run(tmp_path, f"{with_keypoints} {settings}", KEYPOINT_RCNN)
     trainer = Trainer(load_config(KEYPOINT_RCNN, words))
     assert {"bbox", "keypoints"} <= trainer.train().keys()
     assert trainer.losses["loss_keypoint"] > 0
@@ -171,7 +189,7 @@ def other_labels(scenes, tmp_path):
 @pytest.mark.parametrize("file", [FASTER_RCNN, RETINANET])
 def test_a_detector_trains_on_boxes_alone_and_is_scored(file, other_labels, tmp_path):
     settings = "DATASETS.TRAIN ('boxes',) DATASETS.TEST ('boxes',) SOLVER.WARMUP_FACTOR 0.0"
-    run = short_run(tmp_path / "run", settings)
+    run = short_run(tmp_path / "run", settings, file)
     assert main(["train", "--config-file", str(file), *run]) == 0
     assert "bbox" in json.loads((tmp_path / "run/results.json").read_text())["boxes"]
     weights = ["MODEL.WEIGHTS", str(tmp_path / "run"), "OUTPUT_DIR", str(tmp_path)]
@@ -184,7 +202,7 @@ def test_a_detector_trains_on_boxes_alone_and_is_scored(file, other_labels, tmp_
 def test_a_detector_needs_room_for_the_classes(file, section, other_labels, tmp_path):
     key = f"MODEL.{section}.NUM_CLASSES"
     with pytest.raises(UserError, match=key):
-        Trainer(load_config(file, short_run(tmp_path, f"DATASETS.TRAIN ('boxes',) {key} 1")))
+        Trainer(load_config(file, short_run(tmp_path, f"DATASETS.TRAIN ('boxes',) {key} 1", file)))
 
 
 @pytest.mark.parametrize(
@@ -192,8 +210,9 @@ def test_a_detector_needs_room_for_the_classes(file, section, other_labels, tmp_
 )
 def test_a_semantic_model_trains_on_semantic_labels(name, other_labels, tmp_path):
     def trainer(settings):
-        words = short_run(tmp_path / "run", f"INPUT.MASK_FORMAT bitmask {settings}")
-        return Trainer(load_config(UPSTREAM / f"{name}.yaml", words))
+        file = UPSTREAM / f"{name}.yaml"
+        words = short_run(tmp_path / "run", f"INPUT.MASK_FORMAT bitmask {settings}", file)
+        return Trainer(load_config(file, words))
 
     with pytest.raises(UserError, match=r"scenes_train.*sem_seg_file_name"):
         trainer("")
