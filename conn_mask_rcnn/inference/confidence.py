@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 
 # A result below this is worth a look.
-DOUBTFUL = 0.85
+DOUBTFUL = 0.8
 # Every outline is soft this far to either side, as a share of the map's longer side.
-_OUTLINE_REACH = 0.0075
+_OUTLINE_REACH = 0.015
 # Doubt beyond that is about a whole part, and counts so many times.
-_PART_WEIGHT = 5
+_PART_WEIGHT = 20
 
 
 def confidence_of(saliency: np.ndarray, threshold: float) -> float:

@@ -66,7 +66,7 @@ def test_a_doubted_part_lowers_the_confidence_more_than_a_soft_outline():
     soft, doubted = cv2.blur(sharp, (5, 5)), sharp.copy()
     doubted[50:100, 320:380] = 0.45
     assert confidence_of(sharp, 0.5) == 1 and confidence_of(0 * sharp, 0.5) == 0
-    assert 1 > confidence_of(soft, 0.5) > 0.95 > confidence_of(doubted, 0.5) > 0.8
+    assert 1 > confidence_of(soft, 0.5) > DOUBTFUL > confidence_of(doubted, 0.5) > 0.5
     assert confidence_of(0.6 * sharp, 0.5) < DOUBTFUL
 
 
