@@ -40,11 +40,12 @@ def throughput(work: Workload) -> Iterator[Row]:
             }
             served, looped = race(calls, "cpu", work.rounds, len(photos), warmups=1)
             yield speedup(f"connnet serve, {case}", served, looped)
-            first, last = (
+            # Memory rises at first, until each worker has met the largest photo.
+            halfway, last = (
                 Reading(f"after {turns * len(photos)} photos", sizes[turns - 1] / 1e6, "MB")
-                for turns in (1, len(sizes))
+                for turns in (len(sizes) // 2, len(sizes))
             )
-            yield ratio(f"connnet serve, {case}, resident memory", last, first)
+            yield ratio(f"connnet serve, {case}, resident memory", last, halfway)
             if predictor.model.kind.finds_instances:
                 yield _click(url, work)
 
