@@ -89,10 +89,10 @@ def test_a_rerun_does_only_what_is_missing_or_emptied(predict, capsys):
     add_photos("in/a.png", "in/b.png", "in/c.png")
     assert predict("in") == 0
     Path("in").rename("moved")
-    assert predict("moved") == 0 and "(3 already done)" in capsys.readouterr().out
+    assert predict("moved") == 0 and "3 already done" in capsys.readouterr().out
     Path("out/map/b.png").unlink()
     Path("out/mask/c.png").write_bytes(b"")
-    assert predict("moved") == 0 and "(1 already done)" in capsys.readouterr().out
+    assert predict("moved") == 0 and "1 already done" in capsys.readouterr().out
     assert [pixels(f"out/{name}.png").shape[1] for name in ("map/b", "mask/c")] == [61, 62]
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.datasets.loading import load_dataset
-from conn_mask_rcnn.predict import contents, request
+from conn_mask_rcnn.predict import contents, gathering, request
 from conn_mask_rcnn.predict.inputs import Inputs
 from conn_mask_rcnn.predict.outputs import OUTPUTS, Output
 from tests.cli.files import add_photos, files_in, listed, pixels
@@ -194,13 +194,15 @@ def test_a_new_kind_of_output_is_one_entry_and_its_functions(predict, photo, mon
         yield str(found.mask.sum())
         yield ""
 
-    def names(rows, model):
-        return (source.name for source, _ in rows)
+    def names(gathered):
+        return (source.name for source, _ in gathered.rows())
 
     files = "area/{stem}.txt", "area/{stem}.empty"
-    monkeypatch.setitem(OUTPUTS, "area", Output("", "areas", files, (("area/all.txt", "names"),)))
+    monkeypatch.setitem(
+        OUTPUTS, "area", Output("", "areas", files, gather=(("area/all.txt", "names"),))
+    )
     monkeypatch.setattr(contents, "areas", areas, raising=False)
-    monkeypatch.setattr(contents, "names", names, raising=False)
+    monkeypatch.setattr(gathering, "names", names, raising=False)
     assert predict(photo, "--save", "area", "mask") == predict(photo, "--save", "area") == 0
     assert "1 already done" in capsys.readouterr().out
     assert int(Path("out/area/photo.txt").read_text()) == (pixels("out/mask/photo.png") > 0).sum()
