@@ -20,6 +20,7 @@ GROUPS = {
     "gpu-parity": Group("parity.zoo", "the fast path's accuracy against eager PyTorch", True),
     "gpu-rcnn-parity": Group("parity.few_proposals", "what few proposals cost in AP", True),
     "cpu-objects": Group("calls.objects_fast", "objects-fast against eager PyTorch"),
+    "cpu-large-jpegs": Group("calls.large_jpegs", "the fast models' masks of 2 and 12 MP JPEGs"),
     "cpu-u2net": Group("u2net.against_u2net", "the object models against U2-Net"),
     "cpu-instances": Group("calls.instances_on_cpu", "instances against stock Mask R-CNN"),
     "cpu-rcnn": Group("calls.conn_mask_rcnn", "Conn Mask R-CNN against Detectron2's defaults"),

@@ -34,6 +34,15 @@ def test_a_quick_group_runs_and_leaves_the_users_datasets_alone(tmp_path, monkey
     assert not root.exists()
 
 
+def test_large_jpegs_are_timed_for_each_fast_model_and_size(tmp_path):
+    assert main(["benchmark", "--quick", "--only", "cpu-large-*", "--output", str(tmp_path)]) == 0
+    [path] = tmp_path.glob("*.json")
+    rows = json.loads(path.read_text())["groups"]["cpu-large-jpegs"]["rows"]
+    assert len({row["name"] for row in rows}) == 4
+    for row in rows:
+        assert row["figure"] == pytest.approx(row["ours"]["value"] / row["peer"]["value"], rel=0.01)
+
+
 def test_a_failing_group_is_reported_and_loses_no_other(tmp_path, capsys):
     options = ["--duts", str(tmp_path), "--output", str(tmp_path)]
     assert main(["benchmark", "--quick", "--only", "convert", "help", *options]) == 1
