@@ -65,4 +65,6 @@ def write_matte_networks(networks: nn.ModuleDict, folder: Path = WEIGHTS_FOLDER)
 def step_graph(network: nn.Module) -> onnx.ModelProto:
     rows, columns = (SIDE_MULTIPLE * torch.export.Dim(name) for name in ("rows", "columns"))
     example = {"tiles": torch.zeros(2, 128, 160, 4, dtype=torch.uint8)}
-    return trace(_Step(network), example, {"tiles": {0: "count", 1: rows, 2: columns}}, ["alpha"])
+    free_axes = {"tiles": {0: "count", 1: rows, 2: columns}}
+    # From opset 19 on, ONNX Runtime's average pooling is many times slower.
+    return trace(_Step(network), example, free_axes, ["alpha"], opset=18)

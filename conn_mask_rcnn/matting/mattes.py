@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from conn_mask_rcnn.matting.parts import decide_parts
+from conn_mask_rcnn.matting.parts import decide_parts, without_ghosts, without_islands
 from conn_mask_rcnn.matting.pyramid import halved
 from conn_mask_rcnn.matting.steps import coarse_step, fine_step, near_outline, outline_step
 from conn_mask_rcnn.media.owners import mask_levels, square
@@ -16,6 +16,10 @@ from conn_mask_rcnn.media.owners import mask_levels, square
 _DOUBT_REACH = 6
 # How far an instance's outline may lie from the saliency map's, which is the more exact.
 _INSTANCE_SLACK = 4
+# How far from the outline the coarse network may change a matte, and a mask at half the size.
+_HAIR_REACH, _MASK_REACH = 40, 16
+# What the coarse network counts for in a mask's outline. The map keeps it from wavering.
+_COARSE_SHARE = 0.75
 
 
 @dataclass(eq=False)
@@ -49,30 +53,43 @@ class Matte:
     @cached_property
     def coarse_opacity(self) -> np.ndarray:
         """uint8 at the smallest level."""
-        return self._coarse_step(self.levels[0])
+        base, (levels, doubted) = self.levels[0], decide_parts(self._base_levels)
+        prior = _prior(levels)
+        if np.array_equal(levels, self._base_levels):
+            found = self._undecided_opacity
+        else:
+            found = coarse_step(base, prior, _HAIR_REACH, self.threads)
+        return without_islands(without_ghosts(found, base, prior, doubted), prior)
 
     @cached_property
     def outline(self) -> np.ndarray:
         """uint8 at the smallest level: an opacity that is exact enough for a mask, once enlarged.
 
-        A small map has no detail that half of that level would lose, and the coarse network takes
-        a quarter of the time there.
+        No part is decided for it, so that a map keeps its doubt. A small map has no detail that
+        half of that level would lose, and the coarse network takes a quarter of the time there.
         """
-        base = self.levels[0]
+        base, threads = self.levels[0], self.threads
         if 2 * len(self.saliency) > len(base) + 1:
-            return self.coarse_opacity
-        return outline_step(base, self._coarse_step(halved(base)), self.threads)
+            return without_islands(self._undecided_opacity, _prior(self._base_levels))
+        half = halved(base)
+        prior = _prior(self._levels_at(half.shape[1::-1]))
+        found = without_islands(coarse_step(half, prior, _MASK_REACH, threads), prior)
+        rough = cv2.addWeighted(found, _COARSE_SHARE, prior, 1 - _COARSE_SHARE, 0)
+        return outline_step(base, rough, threads)
 
     def refined_saliency(self) -> np.ndarray:
         """float32 at the smallest level: the map, with the matte's outline."""
-        levels = self._levels_at(self._base_size)
-        change = cv2.subtract(self.outline, _prior(levels), dtype=cv2.CV_32F)
+        change = cv2.subtract(self.outline, _prior(self._base_levels), dtype=cv2.CV_32F)
         refined = cv2.scaleAdd(change, 1 / 255, cv2.resize(self.saliency, self._base_size))
         return refined.clip(0, 1, out=refined)
 
-    def _coarse_step(self, image: np.ndarray) -> np.ndarray:
-        levels, doubted = decide_parts(self._levels_at(image.shape[1::-1]))
-        return coarse_step(image, _prior(levels), doubted, self.threads)
+    @cached_property
+    def _undecided_opacity(self) -> np.ndarray:
+        return coarse_step(self.levels[0], _prior(self._base_levels), _HAIR_REACH, self.threads)
+
+    @cached_property
+    def _base_levels(self) -> np.ndarray:
+        return self._levels_at(self._base_size)
 
     def _levels_at(self, size: tuple[int, int]) -> np.ndarray:
         """uint8 at a (width, height): the map of the subject, above 127 where it is inside."""

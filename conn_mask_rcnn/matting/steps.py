@@ -8,22 +8,17 @@ import cv2
 import numpy as np
 from onnxruntime import InferenceSession
 
-from conn_mask_rcnn.matting.parts import without_ghosts
 from conn_mask_rcnn.media.owners import square
 from conn_mask_rcnn.onnx.sessions import start_session
 
 WEIGHTS_FOLDER = Path(__file__).with_name("weights")
 SIDE_MULTIPLE = 16
 
-# How far from the outline, in pixels, each network may change alpha.
-_COARSE_REACH, _FINE_REACH, _OUTLINE_REACH = 40, 8, 3
+# How far from the outline, in pixels, the fine network may change a matte and a mask.
+_FINE_REACH, _OUTLINE_REACH = 8, 3
 # Alpha this near to 0 or to 255 is noise.
 _NOISE = 5
 _WITHOUT_NOISE = np.interp(range(256), (_NOISE, 255 - _NOISE), (0, 255)).round().astype(np.uint8)
-# A patch inside the object is a hole only if some of it is clearer than this.
-_HOLE_OPACITY = 64
-# A patch on its own is a part only if both the map and alpha rise above this in it.
-_PART_OPACITY = 223
 
 
 class _Tiling(NamedTuple):
@@ -32,18 +27,15 @@ class _Tiling(NamedTuple):
     at_once: int  # their activations stay in a core's cache
 
 
-_MATTE_TILES, _OUTLINE_TILES = _Tiling(64, 16, 8), _Tiling(32, 8, 32)
+_MATTE_TILES, _OUTLINE_TILES = _Tiling(64, 16, 8), _Tiling(24, 4, 64)
 
 
-def coarse_step(
-    image: np.ndarray, prior: np.ndarray, doubted: np.ndarray, threads: int
-) -> np.ndarray:
+def coarse_step(image: np.ndarray, prior: np.ndarray, reach: int, threads: int) -> np.ndarray:
     """uint8 (H, W) alpha, from a uint8 (H, W, 3) photo and a uint8 (H, W) map of its subject.
 
-    `doubted` is that of `Parts`.
+    It differs from the map up to `reach` pixels from the outline.
     """
-    alpha, is_inside = prior.copy(), prior > 127
-    zone = near_outline(is_inside, _COARSE_REACH)
+    alpha, zone = prior.copy(), near_outline(prior > 127, reach)
     left, top, width, height = cv2.boundingRect(zone)
     if not width:
         return alpha
@@ -52,14 +44,9 @@ def coarse_step(
     tile = cv2.copyMakeBorder(cv2.merge([image[box], prior[box]]), *padding, cv2.BORDER_REFLECT)
     found = _run("coarse", tile[None], threads)[0, :height, :width]
     # It fades out towards the zone's edge, so that a long hair has no blunt end.
-    share = cv2.blur(zone[box].astype(np.float32), (_COARSE_REACH // 2 + 1,) * 2)
+    share = cv2.blur(zone[box].astype(np.float32), (reach // 2 + 1,) * 2)
     share = (2 * share - 1).clip(0, 1)
-    found = cv2.blendLinear(found, prior[box], share, 1 - share)
-    alpha[box] = without_ghosts(found, image[box], prior[box], doubted[box])
-    is_solid = np.minimum(alpha[box], prior[box]) > _PART_OPACITY
-    _drop_islands(alpha[box], is_solid if is_solid.any() else is_inside[box])
-    _drop_islands(clearness := 255 - alpha[box], clearness > 255 - _HOLE_OPACITY)
-    alpha[box] = 255 - clearness
+    alpha[box] = cv2.blendLinear(found, prior[box], share, 1 - share)
     return alpha
 
 
@@ -85,15 +72,13 @@ def _sharpened(
 ) -> np.ndarray:
     """`prior`, with the fine network's alpha where `zone` is not 0. Both are uint8 (H, W)."""
     side, halo, at_once = tiling
-    corners = [
-        (top, left)
-        for top in range(0, len(image), side)
-        for left in side * np.unique(np.flatnonzero(zone[top : top + side].max(0)) // side)
-    ]
+    rows_in_zone = np.stack([zone[top : top + side].max(0) for top in range(0, len(zone), side)])
+    tiles_in_zone = np.maximum.reduceat(rows_in_zone, range(0, zone.shape[1], side), axis=1)
+    corners = (side * np.argwhere(tiles_in_zone)).tolist()
     alpha = prior.copy()
     for start in range(0, len(corners), at_once):
         batch = corners[start : start + at_once]
-        tiles = np.stack([_tile(image, prior, *corner, tiling) for corner in batch])
+        tiles = np.stack([_tile(image, prior, top, left, tiling) for top, left in batch])
         for (top, left), found in zip(batch, _run("fine", tiles, threads), strict=True):
             box = np.s_[top : top + side, left : left + side]
             rows, columns = alpha[box].shape
@@ -106,27 +91,19 @@ def near_outline(mask: np.ndarray, reach: int) -> np.ndarray:
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_GRADIENT, square(reach))
 
 
-def _drop_islands(levels: np.ndarray, anchors: np.ndarray) -> None:
-    """In place, clear each connected patch of uint8 (H, W) `levels` that holds no anchor."""
-    count, patches = cv2.connectedComponents(levels)
-    is_anchored = np.zeros(count, bool)
-    is_anchored[patches[anchors]] = True
-    if not is_anchored[1:].all():
-        levels *= is_anchored.take(np.asarray(patches))
-
-
 def _tile(image: np.ndarray, prior: np.ndarray, top: int, left: int, tiling: _Tiling) -> np.ndarray:
     """The tile at this corner with its halo, as uint8 (S, S, 4), mirrored beyond the photo."""
     side, halo, _ = tiling
     rows, columns = (slice(max(0, start - halo), start + side + halo) for start in (top, left))
     tile = cv2.merge([image[rows, columns], prior[rows, columns]])
     above, before = max(0, halo - top), max(0, halo - left)
-    below, after = np.subtract(side + 2 * halo, (above + len(tile), before + tile.shape[1]))
+    below, after = side + 2 * halo - above - len(tile), side + 2 * halo - before - tile.shape[1]
     return cv2.copyMakeBorder(tile, above, below, before, after, cv2.BORDER_REFLECT)
 
 
 def _run(name: str, tiles: np.ndarray, threads: int) -> np.ndarray:
-    return _WITHOUT_NOISE.take(_session(name, threads).run(None, {"tiles": tiles})[0])
+    [alpha] = _session(name, threads).run(None, {"tiles": tiles})
+    return cv2.LUT(alpha.reshape(len(alpha), -1), _WITHOUT_NOISE).reshape(alpha.shape)
 
 
 @cache

@@ -28,7 +28,7 @@ ImageSource = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
 )
 
-_BAND_PIXELS = 1 << 20
+_BAND_PIXELS = 1 << 17  # such a band stays in the cache while it is copied
 # What shows must be at least this bright, out of 255, to be put on black and not on white.
 _BRIGHT = 192
 # A deep photo that stays below this, out of 255, leaves at least two of its bits unused.

@@ -108,12 +108,18 @@ def _joined(first: Window, second: Window) -> Window:
 
 
 def owner_windows(owners: np.ndarray) -> dict[int, Window]:
-    """The tight window of each instance that has pixels, in order, from one pass over the map."""
-    is_start = np.ones(owners.shape, bool)
-    np.not_equal(owners[:, 1:], owners[:, :-1], out=is_start[:, 1:])
+    """The tight window of each instance that has pixels, in order."""
+    if not (highest := int(owners.max())):
+        return {}
+    down, across = _span(owners.max(1)), _span(owners.max(0))
+    if highest == 1:
+        return {1: (down, across)}
+    owned = owners[down, across]
+    is_start = np.ones(owned.shape, bool)
+    np.not_equal(owned[:, 1:], owned[:, :-1], out=is_start[:, 1:])
     starts = np.flatnonzero(is_start)
-    rows, lefts = np.divmod(starts, owners.shape[1])
-    rights, numbers = lefts + np.diff(starts, append=owners.size), owners[rows, lefts]
+    rows, lefts = np.add(np.divmod(starts, owned.shape[1]), [[down.start], [across.start]])
+    rights, numbers = lefts + np.diff(starts, append=owned.size), owners[rows, lefts]
     windows = {}
     for number in np.unique(numbers[numbers > 0]).tolist():
         own = numbers == number
@@ -121,6 +127,12 @@ def owner_windows(owners: np.ndarray) -> dict[int, Window]:
             rows[own][0] : rows[own][-1] + 1, lefts[own].min() : rights[own].max()
         ]
     return windows
+
+
+def _span(line: np.ndarray) -> slice:
+    """From the first to the last value that is not 0."""
+    places = np.flatnonzero(line)
+    return slice(places[0], places[-1] + 1)
 
 
 def square(reach: int) -> np.ndarray:

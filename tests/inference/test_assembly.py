@@ -56,6 +56,8 @@ def test_borders_between_enlarged_owners_are_those_of_bilinear_enlargement():
 def test_windows_are_tight_also_at_the_frame():
     owners = np.uint8([[0, 0, 2, 2], [2, 0, 0, 5], [0, 0, 0, 5]])
     assert owner_windows(owners) == {2: np.s_[0:2, 0:4], 5: np.s_[1:3, 3:4]}
+    assert owner_windows(np.pad(owners, 2)) == {2: np.s_[2:4, 2:6], 5: np.s_[3:5, 5:6]}
+    assert owner_windows(np.uint8(owners == 5)) == {1: np.s_[1:3, 3:4]}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.benchmark.mattes import edge_error
-from conn_mask_rcnn.matting import steps
+from conn_mask_rcnn.matting import parts, steps
 from conn_mask_rcnn.matting.export import load_matte_networks
 from conn_mask_rcnn.matting.mattes import Matte
 from conn_mask_rcnn.matting.pyramid import build_pyramid
@@ -87,6 +87,38 @@ def test_a_pale_limb_on_a_pale_ground_is_no_ghost():
     saliency[60:150, 100:300] = saliency[150:230, 190:204] = 1
     found = matte_of(photo, cv2.GaussianBlur(saliency, (0, 0), 1.5)).opacity
     assert found[155:222, 195:199].min() > 240
+
+
+def test_streaks_of_hair_stay_soft_where_an_even_veil_is_decided():
+    image, prior = np.full((60, 60, 3), 99, np.uint8), np.full((60, 60), 150, np.uint8)
+    doubted, veil = np.full_like(prior, 255), np.full_like(prior, 170)
+    hair = np.resize(np.uint8([60, 120, 180]), prior.shape)
+    assert np.array_equal(parts.without_ghosts(hair, image, prior, doubted), hair)
+    assert (parts.without_ghosts(veil, image, prior, doubted) == 255).all()
+
+
+@pytest.mark.parametrize(("level", "opacity"), [(200, 0), (0, 90)], ids=["ghost", "hair"])
+def test_a_haze_holds_hair_on_but_no_ghost(level, opacity):
+    alpha = np.zeros((40, 80), np.uint8)
+    alpha[10:30, :30], alpha[10:30, 30:50], alpha[10:30, 50:60] = 255, 10, 90
+    prior = np.where(alpha == 90, np.uint8(level), alpha)
+    found = parts.without_islands(alpha, prior)
+    assert (found[10:30, :30] == 255).all() and (found[10:30, 50:60] == opacity).all()
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_refined_map_keeps_its_doubt(scale):
+    photo, saliency = box_with_a_part(0.7)
+    refined = matte_of(cv2.resize(photo, None, fx=scale, fy=scale), saliency).refined_saliency()
+    part = np.s_[170:195, 130:270]
+    assert cv2.resize(refined, (400, 300))[part] == pytest.approx(saliency[part], abs=0.05)
+
+
+def test_a_mask_and_a_matte_share_one_pass_of_the_coarse_network(monkeypatch):
+    photo, _, rough = furry_disc(224)
+    matte, seen, run = matte_of(photo, rough), [], steps._run
+    monkeypatch.setattr(steps, "_run", lambda *a: seen.append(a[0]) or run(*a))
+    assert matte.outline.any() and matte.opacity.any() and seen == ["coarse"]
 
 
 def test_the_matte_of_a_users_mask_has_each_of_its_parts():
