@@ -1,5 +1,6 @@
 """The matte of one photo, worked out from coarse to fine as far as it is asked for."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,8 +17,10 @@ from conn_mask_rcnn.media.owners import mask_levels, square
 _DOUBT_REACH = 6
 # How far an instance's outline may lie from the saliency map's, which is the more exact.
 _INSTANCE_SLACK = 4
-# How far from the outline the coarse network may change a matte, and a mask at half the size.
+# How far from the outline the coarse network may change a matte, and a mask.
 _HAIR_REACH, _MASK_REACH = 40, 16
+# The most that the coarse network sees for a mask. It is more than a fast model's canvas.
+_ROUGH_PIXELS = 100_000
 # What the coarse network counts for in a mask's outline. The map keeps it from wavering.
 _COARSE_SHARE = 0.75
 
@@ -66,14 +69,15 @@ class Matte:
         """uint8 at the smallest level: an opacity that is exact enough for a mask, once enlarged.
 
         No part is decided for it, so that a map keeps its doubt. A small map has no detail that
-        half of that level would lose, and the coarse network takes a quarter of the time there.
+        a small copy would lose, so the coarse network runs there, and the fine one after it.
         """
         base, threads = self.levels[0], self.threads
         if 2 * len(self.saliency) > len(base) + 1:
             return without_islands(self._undecided_opacity, _prior(self._base_levels))
-        half = halved(base)
-        prior = _prior(self._levels_at(half.shape[1::-1]))
-        found = without_islands(coarse_step(half, prior, _MASK_REACH, threads), prior)
+        scale = min(0.5, math.sqrt(3 * _ROUGH_PIXELS / base.size))
+        size = math.ceil(base.shape[1] * scale), math.ceil(len(base) * scale)
+        small, prior = cv2.resize(halved(base), size), _prior(self._levels_at(size))
+        found = without_islands(coarse_step(small, prior, _MASK_REACH, threads), prior)
         rough = cv2.addWeighted(found, _COARSE_SHARE, prior, 1 - _COARSE_SHARE, 0)
         return outline_step(base, rough, threads)
 
