@@ -45,7 +45,7 @@ def enlarge_owners(owners: np.ndarray, mask: np.ndarray) -> np.ndarray:
         borders = cv2.morphologyEx(owners, cv2.MORPH_GRADIENT, _NEIGHBORS) & mask_levels(shown > 0)
         for number, window in owner_windows(np.where(borders, owners, 0)).items():
             _smooth_border(large, owners, number, window)
-    np.multiply(large, mask, out=large)
+    np.multiply(large, mask.view(np.uint8), out=large)
     return large
 
 
@@ -117,9 +117,11 @@ def owner_windows(owners: np.ndarray) -> dict[int, Window]:
     owned = owners[down, across]
     is_start = np.ones(owned.shape, bool)
     np.not_equal(owned[:, 1:], owned[:, :-1], out=is_start[:, 1:])
-    starts = np.flatnonzero(is_start)
-    rows, lefts = np.add(np.divmod(starts, owned.shape[1]), [[down.start], [across.start]])
-    rights, numbers = lefts + np.diff(starts, append=owned.size), owners[rows, lefts]
+    # This is several times faster than NumPy's `nonzero`.
+    x, y = cv2.findNonZero(is_start.view(np.uint8)).reshape(-1, 2).T.astype(np.int64)
+    lengths = np.diff(y * owned.shape[1] + x, append=owned.size)
+    rows, lefts, numbers = y + down.start, x + across.start, owned[y, x]
+    rights = lefts + lengths
     windows = {}
     for number in np.unique(numbers[numbers > 0]).tolist():
         own = numbers == number
