@@ -16,7 +16,8 @@ KEPT_SHARE = 0.95  # of a head's box
 
 def window_of(element: ElementTree.Element) -> Window:
     sides = "xmin", "ymin", "xmax", "ymax"
-    left, top, right, bottom = (int(element.findtext(f"bndbox/{side}", "")) for side in sides)
+    texts = (element.findtext(f"bndbox/{side}", "") for side in sides)
+    left, top, right, bottom = (round(float(text)) for text in texts)
     return np.s_[top - 1 : bottom, left - 1 : right]  # VOC counts from 1
 
 
