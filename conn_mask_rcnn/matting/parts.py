@@ -106,7 +106,7 @@ def _islands(mask: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     count, patches = cv2.connectedComponents(mask.view(np.uint8))
     is_island = np.arange(count) > 0
     is_island[patches.compress(anchors.ravel())] = False
-    return is_island.take(patches) if is_island.any() else np.zeros_like(mask)
+    return is_island.take(np.asarray(patches, np.int32)) if is_island.any() else np.zeros_like(mask)
 
 
 def _solid(alpha: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ def read_deep_colours(file: IO[bytes], image: Image.Image) -> np.ndarray | None:
     if values is None or values.dtype != np.uint16:
         return None
     # OpenCV scrambles a TIFF that stores its channels one after the other.
-    return values if np.array_equal(values >> 8, np.asarray(image)[..., :3]) else None
+    return values if np.array_equal(values // 256, np.asarray(image)[..., :3]) else None
 
 
 def as_stated(values: np.ndarray, image: Image.Image, bits: int) -> np.ndarray:

@@ -131,10 +131,13 @@ def _as_trimap(image: Image.Image) -> np.ndarray | None:
 
 
 def _has_rim(trimap: np.ndarray) -> bool:
-    """Whether the third value mostly lies between the other two."""
-    is_object = trimap == _OBJECT
-    around = trimap[cv2.dilate(is_object.view(np.uint8), _WINDOW).view(bool) & ~is_object]
-    return bool(np.count_nonzero(around == _RIM) > np.count_nonzero(around == _GROUND))
+    return _lies_between(trimap == _OBJECT, trimap == _RIM, trimap == _GROUND)
+
+
+def _lies_between(objects: np.ndarray, rim: np.ndarray, ground: np.ndarray) -> bool:
+    """Of three bool (H, W) areas, whether the objects touch the rim more than the ground."""
+    around = cv2.dilate(objects.view(np.uint8), _WINDOW).view(bool)
+    return bool(np.count_nonzero(around & rim) > np.count_nonzero(around & ground))
 
 
 def _foreground(image: Image.Image, path: object) -> np.ndarray:
@@ -203,10 +206,17 @@ def _raised(alpha: np.ndarray) -> np.ndarray:
 
 
 def _without_void(levels: np.ndarray) -> np.ndarray:
-    """255 beside small ids is VOC's void. Specks of compression noise are no ids."""
+    """255 beside small ids, or as a rim around dark ones, is VOC's void. Specks are no ids."""
     ids = cv2.inRange(levels, 1, _VOID - 1)
-    are_small = levels.max() == _VOID and cv2.minMaxLoc(levels, ids)[1] <= _MAX_ID_LEVEL
-    return np.where(ids, levels, 0) if are_small and cv2.erode(ids, _WINDOW).any() else levels
+    if levels.max() != _VOID or not cv2.erode(ids, _WINDOW).any():
+        return levels
+    highest = cv2.minMaxLoc(levels, ids)[1]
+    is_void = highest <= _MAX_ID_LEVEL or (
+        highest <= FOREGROUND_ABOVE
+        and np.count_nonzero(ids) > np.count_nonzero(levels == _VOID)
+        and _lies_between(ids > 0, levels == _VOID, levels == 0)
+    )
+    return np.where(ids, levels, 0) if is_void else levels
 
 
 def _brightest_channel(colours: np.ndarray) -> np.ndarray:

@@ -62,3 +62,11 @@ def test_a_conversion_of_only_empty_or_full_masks_stops_until_the_values_are_nam
     assert "masks" in message and outcome in message and "--foreground" in message
     assert main([*command, "--foreground", str(level)]) == 0
     assert np.array_equal(union_mask(load_dataset("own_all").records[0]), OBJECT)
+
+
+@pytest.mark.parametrize("read", [read_binary_mask, read_instance_labels])
+def test_a_white_rim_around_dark_ids_is_void(tmp_path, read):
+    levels = np.zeros((60, 80), np.uint8)
+    levels[8:52, 8:72], levels[10:50, 10:40], levels[10:50, 40:70] = 255, 38, 75
+    found = read(save(tmp_path / "a.png", levels))
+    assert np.array_equal(found > 0, np.isin(levels, (38, 75)))
