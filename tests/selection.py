@@ -1,4 +1,4 @@
-"""A pytest plugin that leaves tests out by what they reach for, so that no test needs a mark."""
+"""A pytest plugin that leaves tests out by what they reach for, so that few need a mark."""
 
 import subprocess
 import sys
@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-# What `--quick` leaves out: tests that use one of these fixtures, or call one of these functions.
+# What `--quick` leaves out: tests that are marked `slow`, use one of these fixtures, or call one of
+# these functions.
 SLOW_FIXTURES = {"trained", "real_data"}
 SLOW_CALLS = {
     "detectron2.engine.TrainerBase.train": "trains a model",
@@ -29,9 +30,13 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
-        slow = [item for item in items if SLOW_FIXTURES.intersection(item.fixturenames)]
+        slow = [item for item in items if _is_slow(item)]
         config.hook.pytest_deselected(items=slow)
         items[:] = [item for item in items if item not in slow]
+
+
+def _is_slow(item):
+    return item.get_closest_marker("slow") or SLOW_FIXTURES.intersection(item.fixturenames)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -245,6 +245,7 @@ def test_pictures_that_are_not_read_are_named(capsys):
     assert convert("binary") == 0 and "d.dng" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_sam_turns_a_box_into_its_object_and_the_dataset_says_so():
     disc = cv2.circle(np.zeros((120, 160), np.uint8), (80, 60), 30, 1, -1)
     save(PHOTOS / "a.jpg", np.uint8([(40, 90, 40), (230, 60, 30)])[disc])

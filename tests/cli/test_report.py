@@ -115,6 +115,7 @@ def rows_of(name):
     return list(csv.DictReader(Path("out", name).read_text("utf-8").splitlines()))
 
 
+@pytest.mark.slow
 def test_methods_by_datasets_give_the_wide_table_intervals_and_the_figure(methods):
     choices = "--columns", "mae", "ap", "--decimals", 2, "--rename", "B=Bee", "ap=mAP"
     assert report(*methods, *choices, "--figure", "Bee/00003", "C/00001.png") == 0
@@ -134,6 +135,7 @@ def test_methods_by_datasets_give_the_wide_table_intervals_and_the_figure(method
     assert Path("out/instance_pr_curves.pdf").exists()
 
 
+@pytest.mark.slow
 def test_a_method_does_not_differ_from_its_copy_and_pooling_is_by_request(methods):
     shutil.copytree("maps/poor", "maps/copy")
     assert report("maps/poor", "maps/copy", "--truth", "GT", "--gallery", 0) == 0

@@ -60,6 +60,7 @@ def test_what_a_clips_alpha_hides_stays_hidden(tmp_path, name, codec, form):
     assert found.alpha[:, 36:].min() > 250
 
 
+@pytest.mark.slow
 def test_hdr_is_tone_mapped_and_tagged_as_what_it_has_become(tmp_path):
     def as_hlg(video):
         video.cctx.color_primaries = ColorPrimaries.BT2020

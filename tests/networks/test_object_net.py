@@ -18,6 +18,7 @@ def scene_batch(count, height, width):
 
 
 @pytest.mark.parametrize("decoder", ["fpn", "blitznet", "deeplab", "fcn8", "detail"])
+@pytest.mark.slow
 def test_each_decoder_overfits_a_few_images(decoder):
     torch.manual_seed(0)
     network = build_network(decoder_config(decoder))
