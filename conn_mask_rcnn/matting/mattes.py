@@ -23,6 +23,8 @@ _HAIR_REACH, _MASK_REACH = 40, 16
 _ROUGH_PIXELS = 100_000
 # What the coarse network counts for in a mask's outline. The map keeps it from wavering.
 _COARSE_SHARE = 0.75
+# How many pixels deep it may cut into the map there.
+_DEEPEST_CUT = 3
 
 
 @dataclass(eq=False)
@@ -79,6 +81,8 @@ class Matte:
         small, prior = cv2.resize(halved(base), size), _prior(self._levels_at(size))
         found = without_islands(coarse_step(small, prior, _MASK_REACH, threads), prior)
         rough = cv2.addWeighted(found, _COARSE_SHARE, prior, 1 - _COARSE_SHARE, 0)
+        # In so small a copy, the network takes a dark stripe on a dark ground for a gap.
+        rough = np.maximum(rough, cv2.erode(prior, square(_DEEPEST_CUT)))
         return outline_step(base, rough, threads)
 
     def refined_saliency(self) -> np.ndarray:
