@@ -15,7 +15,7 @@ from conn_mask_rcnn.registries import INSTANCE_HEAD_REGISTRY
 # The saliency map is every instance's outline, so it counts for more than a group does.
 _SALIENCY_WEIGHT = 3.0
 # A group that scores less takes no part in the division, unless it is the best.
-_MIN_GROUP_SCORE = 0.3
+_MIN_GROUP_SCORE = 0.2
 
 
 @INSTANCE_HEAD_REGISTRY.register("dividing")
