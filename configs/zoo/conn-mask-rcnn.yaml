@@ -1,4 +1,4 @@
-# Conn Mask R-CNN on the zoo's frozen backbone, whose updates and decoder start from `objects`.
+# Conn Mask R-CNN on the encoder and the decoder of `objects`, which stay as they are.
 _BASE_: ../base/common.yaml
 MODEL:
   META_ARCHITECTURE: GeneralizedRCNN
@@ -21,25 +21,27 @@ MODEL:
     POST_NMS_TOPK_TEST: 40
   ROI_HEADS: {NAME: SalientROIHeads, IN_FEATURES: [p2], NUM_CLASSES: 1, BATCH_SIZE_PER_IMAGE: 48}
   ROI_BOX_HEAD:
-    {NAME: FastRCNNConvFCHead, NUM_FC: 2, FC_DIM: 384, POOLER_RESOLUTION: 7, POOLER_SAMPLING_RATIO: 2, BBOX_REG_LOSS_WEIGHT: 2.0}
+    {NAME: FastRCNNConvFCHead, NUM_FC: 2, FC_DIM: 256, POOLER_RESOLUTION: 7, POOLER_SAMPLING_RATIO: 2, BBOX_REG_LOSS_WEIGHT: 2.0}
   ROI_MASK_HEAD:
-    {NAME: ConnectivityMaskHead, NUM_CONV: 6, CONV_DIM: 96, NORM: GN, POOLER_RESOLUTION: 20, POOLER_SAMPLING_RATIO: 2}
+    {NAME: ConnectivityMaskHead, NUM_CONV: 5, CONV_DIM: 64, NORM: GN, POOLER_RESOLUTION: 20, POOLER_SAMPLING_RATIO: 2}
   INSTANCES: {SCORE_THRESHOLD: 0.5}
 DATASETS:
   TRAIN: ("duts_instances_train@not1of20",)
-  MAX_REPEATS: 2
+  MAX_REPEATS: 3
   VAL: ("duts_instances_train@1of20",)
   TEST: ("duts_instances_test",)
 INPUT:
-  MIN_SIZE_TRAIN: (384,)
+  MIN_SIZE_TRAIN: (288,)
   MIN_SIZE_TEST: 304
   MAX_SIZE_TEST: 512
-  AUGMENT: {ZOOM: [0.6, 1.0], STRETCH: 1.2, COLOR: 0.3, BLUR: 0.08, CLOSE: 0.04, EMPTY: 0.03, PASTE: 0.1}
+  AUGMENT: {ZOOM: [0.7, 1.1], STRETCH: 1.2, COLOR: 0.3, BLUR: 0.08, CLOSE: 0.04, EMPTY: 0.03, PASTE: 0.15}
 SOLVER:
-  IMS_PER_BATCH: 16
-  MAX_ITER: 2000
-  BASE_LR: 0.001
-  ENCODER_LR_FACTOR: 0.3
+  FROZEN: ("encoder", "decoder")
+  OPTIMIZER: Muon
+  IMS_PER_BATCH: 4
+  MAX_ITER: 1000
+  WARMUP_ITERS: 25
+  BASE_LR: 0.002
   WEIGHT_DECAY: 0.05
 TEST:
   DETECTIONS_PER_IMAGE: 10

@@ -2,8 +2,8 @@
 _BASE_: instances.yaml
 MODEL:
   WEIGHTS: connnet://instances
-  ENCODER: {MERGE: 0.25}
-  CONNNET: {CANVAS: 256}
+  ENCODER: {MERGE: 0.0}
+  CONNNET: {CANVAS: 224}
 SOLVER:
   MAX_ITER: 4000
   BASE_LR: 0.0006

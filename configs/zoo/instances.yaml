@@ -1,10 +1,10 @@
-# The encoder's low-rank updates start from those of `objects`, and the rest afresh.
+# `objects` on a smaller canvas, with a head that divides its mask.
 _BASE_: ../base/zoo.yaml
 MODEL:
   META_ARCHITECTURE: ConnInstanceNet
   WEIGHTS: connnet://objects
-  ENCODER: {PATCH: 16, MERGE: 0.4}
-  CONNNET: {CANVAS: 384, DIM: 128}
+  ENCODER: {MERGE: 0.25}
+  CONNNET: {CANVAS: 336}
   INSTANCES: {HEAD: dividing, REGIONS: 64, DIM: 192, DEPTH: 3, SCORE_THRESHOLD: 0.0}
 # All three are model-labelled. docs/model_zoo.md has the commands that make them.
 DATASETS:

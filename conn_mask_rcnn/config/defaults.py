@@ -129,6 +129,9 @@ DEFAULTS: dict[str, Any] = {
         "FINAL_LR_FACTOR": 0.0,
         # The shares of MAX_ITER that train only the new layers, and then only the encoder.
         "STAGES": (0.0, 0.0),
+        # The modules that training leaves as they are, by the ends of their names, such as
+        # ("encoder", "decoder"). They need no backward pass.
+        "FROZEN": (),
         # BatchNorms keep the statistics that they have: for fine-tuning on small batches.
         "FREEZE_NORM_STATS": False,
         # A ConnNet learns the answers of its MODEL.WEIGHTS where they are right, and the labels

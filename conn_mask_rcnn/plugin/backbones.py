@@ -84,8 +84,11 @@ class DetailBackbone(_EncoderBackbone):
         dim, self.channels = cfg.MODEL.CONNNET.DIM, cfg.MODEL.FPN.OUT_CHANNELS
         self.decoder = DetailDecoder(self.encoder, dim, links=1)
         del self.decoder.narrow, self.decoder.head  # the ROI heads take their place
+        # It reads the levels itself, as the decoder keeps little of what tells objects apart.
         self.coarse = nn.Sequential(
-            conv_block(dim, self.channels), conv_block(self.channels, self.channels)
+            nn.Conv2d(sum(self.encoder.channels), 2 * self.channels, 1),
+            conv_block(2 * self.channels, self.channels),
+            conv_block(self.channels, self.channels),
         )
         self.fine = nn.Conv2d(dim // 4, self.channels, 1)
 
@@ -97,9 +100,10 @@ class DetailBackbone(_EncoderBackbone):
         """(N, 3, H, W) to (N, C, H / stride, W / stride) maps."""
         height, width = images.shape[-2:]
         pixels = self.encoder_input(images)
-        merged = self.decoder.merge(self.encoder(pixels))
+        levels = self.decoder.stack(self.encoder(pixels))
+        merged = self.decoder.reduce(levels).permute(0, 3, 1, 2)
         fine = self.fine(self.decoder.fuse(merged, self.decoder.stem_2(pixels)))
-        coarse = resize(self.coarse(merged), (height // 16, width // 16))
+        coarse = resize(self.coarse(levels.permute(0, 3, 1, 2)), (height // 16, width // 16))
         size = height // 4, width // 4
         return {"p2": resize(fine, size) + resize(coarse, size), "p4": coarse}
 

@@ -4,19 +4,22 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from detectron2 import solver as stock
 from detectron2.config import CfgNode
 from detectron2.solver.build import maybe_add_gradient_clipping
 from fvcore.common.param_scheduler import CosineParamScheduler
-from timm.optim import Muon
+from timm.optim.muon import Muon, zeropower_via_newtonschulz
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from conn_mask_rcnn.errors import UserError
+from conn_mask_rcnn.networks.precision import has_bfloat16
 from conn_mask_rcnn.plugin.initialization import backbone_parameters
 from conn_mask_rcnn.plugin.unused_keys import SCHEDULE_RULES, SOLVER_RULES, refuse_unused_keys
 
@@ -61,10 +64,19 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
         adam = maybe_add_gradient_clipping(cfg, torch.optim.AdamW)
         return adam(groups, fused=True, capturable=replayable)
     if options.OPTIMIZER == "Muon":
-        muon = maybe_add_gradient_clipping(cfg, Muon)
+        muon = maybe_add_gradient_clipping(cfg, Muon if has_bfloat16(device) else _Float32Muon)
         return muon(groups, momentum=options.MOMENTUM, nesterov=True)
     sgd = maybe_add_gradient_clipping(cfg, torch.optim.SGD)
     return sgd(groups, momentum=options.MOMENTUM, nesterov=options.NESTEROV, fused=True)
+
+
+class _Float32Muon(Muon):
+    """timm's always works in bfloat16. Emulated, that takes longer than the rest of a step."""
+
+    def step(self, closure: Any = None) -> Any:
+        in_float32 = partial(zeropower_via_newtonschulz, dtype=torch.float32)
+        with patch("timm.optim.muon.zeropower_via_newtonschulz", in_float32):
+            return super().step(closure)
 
 
 def build_lr_scheduler(cfg: CfgNode, optimizer: Optimizer) -> LRScheduler:

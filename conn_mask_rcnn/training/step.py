@@ -1,6 +1,7 @@
 """One training step: augment, forward, backward, update."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from conn_mask_rcnn.config import kind_of
+from conn_mask_rcnn.errors import UserError
 from conn_mask_rcnn.memory import keep_freed_memory
 from conn_mask_rcnn.networks.precision import has_bfloat16
 from conn_mask_rcnn.networks.replay import Replay
@@ -33,9 +35,9 @@ def prepare_model(cfg: CfgNode, model: nn.Module) -> None:
     # Detectron2's keypoint loss takes a view of its logits, which channels-last does not allow.
     if kind_of(cfg).is_network or (on_cpu and not cfg.MODEL.KEYPOINT_ON):
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if cfg.SOLVER.FREEZE_NORM_STATS:
-        for norm in (module for module in model.modules() if isinstance(module, nn.BatchNorm2d)):
-            norm.register_forward_pre_hook(_use_stored_statistics)
+    steady = model if cfg.SOLVER.FREEZE_NORM_STATS else _frozen_modules(cfg, model)
+    for norm in (module for module in steady.modules() if isinstance(module, nn.BatchNorm2d)):
+        norm.register_forward_pre_hook(_use_stored_statistics)
 
 
 def uses_bfloat16(cfg: CfgNode) -> bool:
@@ -52,6 +54,7 @@ class TrainingStep:
         self._parameters = [
             parameter for parameter in model.parameters() if parameter.requires_grad
         ]
+        self._frozen = [p for p in _frozen_modules(cfg, model).parameters() if p.requires_grad]
         self._device = device = torch.device(cfg.MODEL.DEVICE)
         self._takes_batches = kind_of(cfg).is_network
         self._bfloat16 = uses_bfloat16(cfg)
@@ -67,7 +70,7 @@ class TrainingStep:
             self._forward = DistributedDataParallel(
                 model,
                 broadcast_buffers=False,
-                find_unused_parameters=not kind_of(cfg).is_standalone,
+                find_unused_parameters=bool(self._frozen) or not kind_of(cfg).is_standalone,
             )
         if is_static and cfg.SOLVER.COMPILE:
             self._forward = torch.compile(self._forward, dynamic=False)
@@ -91,7 +94,10 @@ class TrainingStep:
         )
 
     def _train_on(self, inputs: Any) -> dict[str, Tensor]:
-        with torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, cache_enabled=False):
+        with (
+            torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, cache_enabled=False),
+            _without_gradients(self._frozen),
+        ):
             losses = self._forward(inputs)
         self._optimizer.zero_grad()
         torch.stack([loss.float() for loss in losses.values()]).sum().backward()
@@ -99,6 +105,28 @@ class TrainingStep:
             nn.utils.clip_grad_norm_(self._parameters, self._cfg.SOLVER.MAX_GRAD_NORM)
         self._optimizer.step()
         return {name: loss.detach().float() for name, loss in losses.items()}
+
+
+def _frozen_modules(cfg: CfgNode, model: nn.Module) -> nn.ModuleList:
+    frozen = nn.ModuleList()
+    for name in cfg.SOLVER.FROZEN:
+        found = [part for path, part in model.named_modules() if f".{path}".endswith(f".{name}")]
+        if not found:
+            raise UserError(f"SOLVER.FROZEN names {name!r}, but the model has no such module")
+        frozen.extend(found)
+    return frozen
+
+
+@contextmanager
+def _without_gradients(parameters: list[nn.Parameter]) -> Iterator[None]:
+    """Only within the block, since a weights file leaves out what needs no gradient."""
+    for parameter in parameters:
+        parameter.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for parameter in parameters:
+            parameter.requires_grad_(True)
 
 
 def _unfuse_attention(model: nn.Module) -> None:

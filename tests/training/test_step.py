@@ -2,6 +2,8 @@ import pytest
 import torch
 from detectron2.utils.events import EventStorage
 
+from conn_mask_rcnn import UserError
+from conn_mask_rcnn.checkpoints.weights import stored_state
 from conn_mask_rcnn.networks.build import build_network
 from conn_mask_rcnn.training.augmentation import Augmentation
 from conn_mask_rcnn.training.samples import Canvases
@@ -43,3 +45,20 @@ def test_norms_can_keep_their_statistics(scenes, frozen):
     trainer, canvases = trainer_and_batch("zoo/objects", "SOLVER.FREEZE_NORM_STATS", frozen)
     trainer.step(0, canvases)
     assert trainer.model.network.decoder.stem_2[1].running_mean.any() != frozen
+
+
+@pytest.mark.parametrize("name", ["zoo/instances", "zoo/conn-mask-rcnn"])
+def test_frozen_modules_stay_as_they_are_and_are_still_saved(name, scenes):
+    trainer, canvases = trainer_and_batch(name, "SOLVER.FROZEN", "('encoder','decoder')")
+    before = {key: t.clone() for key, t in stored_state(trainer.model, whole=False).items()}
+    with EventStorage():
+        trainer.step(0, canvases)
+    after = stored_state(trainer.model, whole=False)
+    changed = {key for key, tensor in before.items() if not torch.equal(tensor, after[key])}
+    frozen = {key for key in before if {"encoder", "decoder"} & set(key.split("."))}
+    assert changed and frozen and not changed & frozen
+
+
+def test_a_frozen_module_that_the_model_lacks_is_refused(scenes):
+    with pytest.raises(UserError, match=r"SOLVER\.FROZEN.*coder"):
+        trainer_and_batch("zoo/objects", "SOLVER.FROZEN", "('coder',)")
