@@ -23,6 +23,10 @@ from conn_mask_rcnn.networks.precision import has_bfloat16
 from conn_mask_rcnn.plugin.initialization import backbone_parameters
 from conn_mask_rcnn.plugin.unused_keys import SCHEDULE_RULES, SOLVER_RULES, refuse_unused_keys
 
+# A layer with no more outputs is a predictor. Its gradient has a low rank, and Muon would spread
+# the step over directions that are only noise, so AdamW trains it.
+_MOST_PREDICTOR_OUTPUTS = 16
+
 
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
     """SGD and AdamW are fused, and have tensors as rates on a GPU, for a CUDA graph to replay."""
@@ -36,7 +40,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
             "parameter, or SOLVER.MAX_GRAD_NORM for the whole model"
         )
     pretrained = set(backbone_parameters(model) if cfg.MODEL.ENCODER.PRETRAINED else ())
-    by_setting: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
+    by_setting: dict[tuple[float, float, bool, bool], list[nn.Parameter]] = {}
     for group in stock.get_default_optimizer_params(
         model,
         base_lr=options.BASE_LR,
@@ -47,7 +51,8 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
     ):
         for parameter in group["params"]:
             rate = group["lr"] * (options.ENCODER_LR_FACTOR if parameter in pretrained else 1)
-            setting = rate, group["weight_decay"], parameter in pretrained
+            is_predictor = parameter.dim() > 1 and len(parameter) <= _MOST_PREDICTOR_OUTPUTS
+            setting = rate, group["weight_decay"], parameter in pretrained, is_predictor
             by_setting.setdefault(setting, []).append(parameter)
     replayable = device.type == "cuda" and options.OPTIMIZER != "Muon"
     groups = [
@@ -57,8 +62,9 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> Optimizer:
             "initial_lr": rate,
             "weight_decay": decay,
             "is_pretrained": is_pretrained,
+            "use_fallback": is_predictor,
         }
-        for (rate, decay, is_pretrained), parameters in by_setting.items()
+        for (rate, decay, is_pretrained, is_predictor), parameters in by_setting.items()
     ]
     if options.OPTIMIZER == "AdamW":
         adam = maybe_add_gradient_clipping(cfg, torch.optim.AdamW)

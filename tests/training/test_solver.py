@@ -80,3 +80,14 @@ def test_stages_train_the_new_layers_then_the_encoder_then_all(name, pretrained)
 def test_wrong_settings_are_named(key, value, scenes):
     with pytest.raises(UserError, match=key):
         Trainer(tiny_config("connnet_fpn", "", f"SOLVER.{key}", value))
+
+
+def test_muon_leaves_the_predictors_to_adamw():
+    cfg = load_config("zoo/objects", ["SOLVER.OPTIMIZER", "Muon"])
+    hidden, predictor = torch.nn.Linear(32, 32), torch.nn.Linear(32, 8)
+    model = torch.nn.Sequential(hidden, predictor)
+    optimizer = build_optimizer(cfg, model)
+    model(torch.randn(4, 32)).sum().backward()
+    optimizer.step()
+    assert optimizer.state[hidden.weight]["use_muon"]
+    assert not optimizer.state[predictor.weight]["use_muon"]
