@@ -31,13 +31,16 @@ _DATASET = f"{_NAME}_all"
 _IMAGES = 320
 _STEPS = 100
 _STOCK_STEPS = 3
+_INSTANCES_BATCH = 16
 _LOADERS = {"from the decoded cache": [], "streamed from files": ["DATALOADER.CACHE_SHARE", "0.0"]}
 
 
 def instances(work: Workload) -> Iterator[Row]:
     note = f"{_convert_photos(work)}. {stock.weights_note(work, 'mask_rcnn')}"
     own = load_config("zoo/instances")
-    batch_size = work.count(own.SOLVER.IMS_PER_BATCH)
+    batch_size = work.count(_INSTANCES_BATCH)
+    # As the peer does, it trains its backbone too. A CUDA graph replays AdamW.
+    whole = {"SOLVER.FROZEN": (), "SOLVER.OPTIMIZER": "AdamW", "SOLVER.IMS_PER_BATCH": batch_size}
     shared = stock.size_like(own.MODEL.CONNNET.CANVAS) | _data_settings(batch_size)
     tuned = stock.rcnn_config(work, "mask_rcnn", shared)
     defaults = stock.rcnn_config(work, "mask_rcnn", shared | stock.DEFAULT_SETTINGS)
@@ -52,7 +55,7 @@ def instances(work: Workload) -> Iterator[Row]:
     plain, slowest, *amp = race(calls, work.device, work.rounds, steps * batch_size)
     del calls, batches  # the loader's workers end with it
     for loader, overrides in _LOADERS.items():
-        ours = _train(work, "zoo/instances", overrides)
+        ours = _train(work, "zoo/instances", [*stock.as_words(whole), *overrides])
         name = f"{work.place}, training instances, batch {batch_size}, {loader}"
         yield speedup(name, ours, fastest(plain, *amp), note)
         yield speedup(name, ours, slowest, note=note)

@@ -6,9 +6,9 @@ from typing import Any
 
 from conn_mask_rcnn.errors import UserError
 
-# These share one small backbone, and predict without PyTorch.
+# These predict without PyTorch.
 SMALL_MODELS = ("objects", "objects-fast", "instances", "instances-fast")
-ZOO_NAMES = (*SMALL_MODELS, "objects-large", "conn-mask-rcnn")
+ZOO_NAMES = (*SMALL_MODELS, "conn-mask-rcnn")
 ZOO_FOLDER = Path(__file__).with_name("zoo_weights")
 # With it, Detectron2's own checkpointer reads a zoo model or a file of ours.
 URL_PREFIX = "connnet://"

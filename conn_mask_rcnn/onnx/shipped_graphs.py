@@ -2,6 +2,8 @@
 
 A graph takes the tensors as their files hold them. It merges the low-rank updates and rounds to
 8 bits by itself, which ONNX Runtime works out once, when they are bound.
+
+The graphs named "grouping" serve the files that users fine-tuned from release 0.3.
 """
 
 import json

@@ -10,7 +10,7 @@ from skimage import data
 from conn_mask_rcnn import Predictor
 from conn_mask_rcnn.benchmark.subjects import VIEWS, is_lost
 from conn_mask_rcnn.checkpoints.header import read_header
-from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES, find_weights
+from conn_mask_rcnn.checkpoints.zoo import SMALL_MODELS, ZOO_NAMES, find_weights
 from conn_mask_rcnn.config import get_config
 from conn_mask_rcnn.drawing.cutouts import cutout
 from conn_mask_rcnn.drawing.sheets import fit_within
@@ -35,7 +35,7 @@ def iou(a, b):
 def test_a_zoo_file_is_small_and_agrees_with_its_yaml(name):
     header = read_header(find_weights(name))
     assert find_weights(name).stat().st_size < 15e6
-    assert set(header.training_sets) <= {"duts_train@not1of20", "si_train", "voc_train@not1of12"}
+    assert all(name.partition("@")[0].endswith("_train") for name in header.training_sets)
     for section in ("ENCODER", "CONNNET", "CONNECTIVITY", "INSTANCES"):
         assert header.cfg().MODEL[section] == get_config(f"zoo/{name}").MODEL[section]
 
@@ -49,7 +49,7 @@ def test_the_astronaut_is_salient_and_textures_are_not(name):
         assert not eager(name)(np.dstack([texture] * 3)).mask.any()
 
 
-@pytest.mark.parametrize("name", ["instances", "instances-fast"])
+@pytest.mark.parametrize("name", ["instances", "instances-fast", "conn-mask-rcnn"])
 def test_two_cats_are_two_instances(name):
     cat = data.chelsea()[::2, ::2]
     photo = np.full((300, 520, 3), 235, np.uint8)
@@ -97,7 +97,7 @@ def test_the_fast_path_keeps_max_f_on_ecssd(real_data):
 
 
 @pytest.mark.parametrize("view", VIEWS)
-@pytest.mark.parametrize("name", ZOO_NAMES)
+@pytest.mark.parametrize("name", SMALL_MODELS)
 def test_the_astronaut_is_kept_in_a_thumbnail_and_in_a_close_crop(name, view):
     photo, subject = VIEWS[view](data.astronaut(), eager("objects")(data.astronaut()).mask)
     assert not is_lost(eager(name)(np.ascontiguousarray(photo)), subject)

@@ -9,7 +9,7 @@ from skimage import data
 from conn_mask_rcnn import Predictor, UserError
 from conn_mask_rcnn.checkpoints.header import read_header
 from conn_mask_rcnn.checkpoints.weights import read_state, write_weights
-from conn_mask_rcnn.checkpoints.zoo import ZOO_NAMES, find_weights
+from conn_mask_rcnn.checkpoints.zoo import SMALL_MODELS, find_weights
 from conn_mask_rcnn.config import get_config
 from conn_mask_rcnn.inference.model import Model
 from conn_mask_rcnn.onnx.graph_writing import write_graph
@@ -33,7 +33,7 @@ def changed(name, path, change):
     return path
 
 
-@pytest.mark.parametrize("name", ZOO_NAMES)
+@pytest.mark.parametrize("name", SMALL_MODELS)
 def test_a_zoo_model_and_its_fine_tunes_have_a_graph_that_gives_what_pytorch_does(name):
     assert ShippedGraph.find(get_config(f"finetune/{name}")).file.stem == name
     fast, eager = (Predictor(name, device="cpu", eager=e)(data.astronaut()) for e in (False, True))
@@ -52,6 +52,15 @@ def test_the_graph_is_what_the_code_generates_today(name, tmp_path):
         outputs.append(OnnxRuntime(graph, 1)([data.chelsea()], 0.5, 0.3)[0]())
     for stored, fresh in zip(*outputs, strict=True):
         assert stored is fresh is None or np.abs(np.float32(stored) - fresh).mean() < 1e-3
+
+
+@pytest.mark.parametrize("canvas", [256, 352])
+def test_a_fine_tune_of_the_grouping_models_has_a_graph_too(canvas):
+    cfg = get_config("finetune/instances")
+    cfg.MODEL.ENCODER.update(PATCH=16, MERGE=0.25)
+    cfg.MODEL.CONNNET.update(CANVAS=canvas, DIM=128)
+    cfg.MODEL.INSTANCES.HEAD = "grouping"
+    assert ShippedGraph.find(cfg).file.stem == f"grouping-{canvas}"
 
 
 @pytest.mark.parametrize("setting", [{"MIN_LINKS": 2}, {"OFFSETS": ((0, 2), (2, 0))}])

@@ -51,7 +51,7 @@ def assert_same_run(first, second):
         ("connnet_fpn", []),
         ("zoo/instances", ["SOLVER.OPTIMIZER", "Muon"]),
         ("conn_mask_rcnn", ["SOLVER.OPTIMIZER", "SGD"]),
-        ("zoo/conn-mask-rcnn", []),  # its frozen modules have no state in the optimizer
+        ("zoo/conn-mask-rcnn", ["SOLVER.FROZEN", "('encoder','decoder')"]),
     ],
 )
 def test_a_run_that_is_killed_in_every_kind_of_save_ends_as_an_unbroken_one(
