@@ -32,6 +32,7 @@ PAGES = [
 CANNOT_RUN = re.compile(
     r"^(pip|make|export|git|for|curl|torchrun|python3\.\d+|source|sed) |^connnet (benchmark|serve)"
     r"|/models/|zoo/shipped|output/shipped|install_beside|train_matte"
+    r"|conn-mask-rcnn.yaml --eval-only"
 )
 
 

@@ -128,7 +128,7 @@ def _train(work: Workload, config: str, overrides: list[str]) -> Reading:
     finally:
         torch.backends.cudnn.benchmark = False  # or the peers would tune every new shape
     seconds = steady_step_seconds(RunFolder(folder).metrics)
-    return Reading("connnet train", 1000 * seconds / batch_size, "ms/image", peak())
+    return Reading("connnet train", 1000 * seconds / cfg.SOLVER.IMS_PER_BATCH, "ms/image", peak())
 
 
 def steady_step_seconds(metrics: Path) -> float:

@@ -1,6 +1,7 @@
 """`connnet train`, which tools/train_net.py runs too."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,16 @@ def run(args: argparse.Namespace) -> int:
     import detectron2  # noqa: F401 (first, as its install brings all else that may be missing)
 
     from conn_mask_rcnn.inference.devices import choose_device
+    from conn_mask_rcnn.plugin.model_zoo import get_checkpoint_url
     from conn_mask_rcnn.plugin.unused_keys import ALL_RULES, refuse_unused_keys
     from conn_mask_rcnn.training import processes
     from conn_mask_rcnn.training.run import evaluate, train
 
-    cfg = _read_config(args.config_file, args.opts, resume=args.resume)
+    overrides = args.opts
+    if args.eval_only and args.config_file and not args.resume:
+        with suppress(UserError):  # a zoo config names the weights that its training starts from
+            overrides = ["MODEL.WEIGHTS", get_checkpoint_url(args.config_file), *overrides]
+    cfg = _read_config(args.config_file, overrides, resume=args.resume)
     if not args.eval_only:  # all at once, and before any data is read
         refuse_unused_keys(cfg, ALL_RULES)
     if args.num_gpus * args.num_machines > 1 and not processes.is_launched():

@@ -1,5 +1,7 @@
 """The shipped configs and weights, as `detectron2.model_zoo` gives Detectron2's own."""
 
+import filecmp
+
 from detectron2.config import CfgNode
 from torch import nn
 
@@ -18,7 +20,8 @@ def get_config_file(config_path: str) -> str:
 def get_checkpoint_url(config_path: str) -> str:
     """What MODEL.WEIGHTS calls that config's trained weights."""
     for name in ZOO_NAMES:
-        if get_config_file(config_path) == get_config_file(f"zoo/{name}"):
+        # By content, since an installed package has its own copy of a clone's configs.
+        if filecmp.cmp(get_config_file(config_path), get_config_file(f"zoo/{name}"), shallow=False):
             return URL_PREFIX + name
     trained = ", ".join(f"zoo/{name}" for name in ZOO_NAMES)
     raise UserError(f"{config_path} has no trained weights. These have: {trained}")

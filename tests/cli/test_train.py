@@ -47,7 +47,9 @@ def test_a_run_reports_to_the_console_to_json_and_to_tensorboard(scenes, tmp_pat
 def test_eval_only_repeats_the_figures_from_the_weights_alone(kind, trained, tmp_path):
     options = ["MODEL.WEIGHTS", str(trained(kind)), "OUTPUT_DIR", str(tmp_path)]
     assert main(["train", "--eval-only", *options]) == 0
-    assert scores_of(*tmp_path.glob("eval_*")) == scores_of(trained(kind).parent)
+    # Training lays out its tensors in another order, which some processors round differently.
+    expected = pytest.approx(scores_of(trained(kind).parent), abs=1e-3)
+    assert scores_of(*tmp_path.glob("eval_*")) == expected
 
 
 def test_eval_only_takes_the_last_checkpoint_or_tta_and_leaves_the_run_alone(finished):
