@@ -48,7 +48,7 @@ def copy_pairs(scenes, images, masks, count=12):
 
 
 @pytest.fixture
-def workspace(scenes, trained, tmp_path, monkeypatch, request):
+def workspace(scenes, trained, tmp_path, monkeypatch):
     """The files that the pages take for granted. The zoo's models are tiny ones."""
     tiny_zoo = tmp_path / "zoo"
     tiny_zoo.mkdir()
@@ -68,7 +68,6 @@ def workspace(scenes, trained, tmp_path, monkeypatch, request):
         ("my/images", "my/masks", 10),
         ("ECSSD/images", "ECSSD/ground_truth_mask", 10),
         ("ILSO/imgs", "ILSO/gt", 3),
-        ("si/imgs", "si/gt", 3),
         ("DUTS/DUTS-TR-Image", "DUTS/DUTS-TR-Mask", 20),
         ("DUTS/DUTS-TE-Image/more", "DUTS/DUTS-TE-Mask/more", 2),
         ("DUTS-TE/DUTS-TE-Image", "DUTS-TE/DUTS-TE-Mask", 2),
@@ -109,12 +108,9 @@ def workspace(scenes, trained, tmp_path, monkeypatch, request):
     shutil.copy("datasets/own/all.json", "train.json")
     for name in ("ecssd", "pascal_s"):
         convert("ECSSD/images", "ECSSD/ground_truth_mask", "--name", name)
-    for name, folder in (("si", "si"), ("ilso", "ILSO")):
-        convert(f"{folder}/imgs", f"{folder}/gt", "--name", name, "--into", "test")
-    for name in ("si", "ilso", "duts"):
+    convert("ILSO/imgs", "ILSO/gt", "--name", "ilso", "--into", "test")
+    for name in ("ilso", "duts"):
         convert("my/images", "my/masks", "--name", name, "--into", "train")
-    if "papers" in request.node.name:  # the zoo's page converts its own
-        convert("DUTS/DUTS-TR-Image", "DUTS/DUTS-TR-Mask", "--name", "voc", "--into", "train")
     for run in Path("trained").iterdir():
         shutil.copytree(run, Path("output", run.name))
 

@@ -1,4 +1,4 @@
-# A head that divides the mask of `objects`, whose encoder and decoder stay as they are.
+# `objects` on a smaller canvas, with a head that divides its mask.
 _BASE_: ../base/zoo.yaml
 MODEL:
   META_ARCHITECTURE: ConnInstanceNet
@@ -16,9 +16,8 @@ DATASETS:
   TEST: ("duts_instances_test",)
 INPUT:
   AUGMENT:
-    {ZOOM: [0.7, 1.25], STRETCH: 1.2, BLUR: 0.06, CLOSE: 0.06, EMPTY: 0.0, PASTE: 0.25, COLLAGE: 0.05}
+    {ZOOM: [0.7, 1.25], STRETCH: 1.2, BLUR: 0.06, CLOSE: 0.06, EMPTY: 0.03, PASTE: 0.25, COLLAGE: 0.08}
 SOLVER:
-  FROZEN: ("encoder", "decoder")
   OPTIMIZER: Muon
   IMS_PER_BATCH: 8
   MAX_ITER: 750

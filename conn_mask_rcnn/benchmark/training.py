@@ -39,8 +39,8 @@ def instances(work: Workload) -> Iterator[Row]:
     note = f"{_convert_photos(work)}. {stock.weights_note(work, 'mask_rcnn')}"
     own = load_config("zoo/instances")
     batch_size = work.count(_INSTANCES_BATCH)
-    # As the peer does, it trains its backbone too. A CUDA graph replays AdamW.
-    whole = {"SOLVER.FROZEN": (), "SOLVER.OPTIMIZER": "AdamW", "SOLVER.IMS_PER_BATCH": batch_size}
+    # A CUDA graph replays AdamW, and not the recipe's Muon.
+    for_gpu = {"SOLVER.OPTIMIZER": "AdamW", "SOLVER.IMS_PER_BATCH": batch_size}
     shared = stock.size_like(own.MODEL.CONNNET.CANVAS) | _data_settings(batch_size)
     tuned = stock.rcnn_config(work, "mask_rcnn", shared)
     defaults = stock.rcnn_config(work, "mask_rcnn", shared | stock.DEFAULT_SETTINGS)
@@ -55,7 +55,7 @@ def instances(work: Workload) -> Iterator[Row]:
     plain, slowest, *amp = race(calls, work.device, work.rounds, steps * batch_size)
     del calls, batches  # the loader's workers end with it
     for loader, overrides in _LOADERS.items():
-        ours = _train(work, "zoo/instances", [*stock.as_words(whole), *overrides])
+        ours = _train(work, "zoo/instances", [*stock.as_words(for_gpu), *overrides])
         name = f"{work.place}, training instances, batch {batch_size}, {loader}"
         yield speedup(name, ours, fastest(plain, *amp), note)
         yield speedup(name, ours, slowest, note=note)

@@ -8,6 +8,7 @@ from tests.tiny import recipe_config, scores_of
 
 def test_ranking_everything_leaves_what_is_kept_as_it_is(trained, tmp_path):
     cfg = recipe_config("instances", tmp_path, "MODEL.WEIGHTS", trained("instances"))
+    cfg.MODEL.INSTANCES.SCORE_THRESHOLD = 0.7
     model, doubtful = initialize_model(cfg, strict=True).eval(), []
     for (sample,) in Trainer.build_test_loader(cfg, "scenes_test"):
         with torch.no_grad():
