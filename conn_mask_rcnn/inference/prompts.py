@@ -91,7 +91,7 @@ class _Scene:
         """The row and the column in the maps."""
         (width, height), (rows, columns) = self._size, self._owners.shape
         if np.shape(point) != (2,) or not (0 <= point[0] < width and 0 <= point[1] < height):
-            raise UserError(f"the point {_text(point)} is no x,y in a photo of {width} x {height}")
+            raise UserError(f"the point {_text(point)} is not in the photo of {width} x {height}")
         return int(point[1] * rows / height), int(point[0] * columns / width)
 
     def instances(self) -> list[Chosen]:

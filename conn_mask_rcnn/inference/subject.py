@@ -107,7 +107,7 @@ class Subject:
         if self.labels is None:
             raise UserError(NO_INSTANCES)
         if not -len(self.labels) <= instance < len(self.labels):
-            raise UserError(f"there is no instance {instance}: {len(self.labels)} were found")
+            raise UserError(f"there is no instance {instance} among the {len(self.labels)} found")
         return self.labels[instance]
 
 

@@ -50,7 +50,7 @@ def drop_low_scores(min_score: Tensor, scores: Tensor, values: Tensor) -> tuple[
 
     One is always left. On a GPU all are, since a CUDA graph cannot wait for the count.
     """
-    if scores.is_cuda:
+    if not scores.is_cpu:
         return scores, values
     count = (scores >= min_score).sum(1).amax(0).clamp(min=1)
     needed = (torch.arange(scores.shape[1]) < count).nonzero().squeeze(1)

@@ -28,7 +28,7 @@ class Choice:
             raise UserError(NO_INSTANCES)
         shown = shown_numbers(found)
         if missing := [number for number in self.numbers if number not in shown]:
-            raise UserError(f"there is no instance {missing[0]}: {len(shown)} were found")
+            raise UserError(f"there is no instance {missing[0]} among the {len(shown)} found")
         positions = [shown.index(number) for number in self.numbers] or None
         return found.select(positions, points=self.points, not_points=self.not_points, box=self.box)
 
