@@ -26,22 +26,20 @@ MODEL:
     {NAME: ConnectivityMaskHead, NUM_CONV: 5, CONV_DIM: 64, NORM: GN, POOLER_RESOLUTION: 20, POOLER_SAMPLING_RATIO: 2}
   INSTANCES: {SCORE_THRESHOLD: 0.5}
 DATASETS:
-  TRAIN: ("duts_instances_train@not1of20", "voc_train@not1of20")
-  TRAIN_SHARES: (0.75, 0.25)
-  MAX_REPEATS: 5
+  TRAIN: ("duts_instances_train@not1of20",)
+  MAX_REPEATS: 3
   VAL: ("duts_instances_train@1of20",)
   TEST: ("duts_instances_test",)
 INPUT:
   MIN_SIZE_TRAIN: (288,)
   MIN_SIZE_TEST: 304
   MAX_SIZE_TEST: 512
-  AUGMENT:
-    {ZOOM: [0.55, 1.0], STRETCH: 1.2, COLOR: 0.3, BLUR: 0.03, CLOSE: 0.02, EMPTY: 0.03, PASTE: 0.35, COLLAGE: 0.06}
+  AUGMENT: {ZOOM: [0.7, 1.1], STRETCH: 1.2, COLOR: 0.3, BLUR: 0.08, CLOSE: 0.04, EMPTY: 0.03, PASTE: 0.15}
 SOLVER:
   FROZEN: ("encoder", "decoder")
   OPTIMIZER: Muon
   IMS_PER_BATCH: 4
-  MAX_ITER: 1180
+  MAX_ITER: 850
   WARMUP_ITERS: 25
   BASE_LR: 0.002
   WEIGHT_DECAY: 0.05
