@@ -20,6 +20,13 @@ from conn_mask_rcnn.metrics.maps import score_map, summarize_maps
 from conn_mask_rcnn.networks.folding import fold_constants
 
 ONLY_WITH_A_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+TRAINING_SETS = {
+    "duts_train@not1of20",
+    "duts_instances_train@not1of20",
+    "si_train",
+    "voc_train@not1of12",
+    "voc_train@not1of20",
+}
 
 
 @cache
@@ -35,7 +42,7 @@ def iou(a, b):
 def test_a_zoo_file_is_small_and_agrees_with_its_yaml(name):
     header = read_header(find_weights(name))
     assert find_weights(name).stat().st_size < 15e6
-    assert all(name.partition("@")[0].endswith("_train") for name in header.training_sets)
+    assert set(header.training_sets) <= TRAINING_SETS
     for section in ("ENCODER", "CONNNET", "CONNECTIVITY", "INSTANCES"):
         assert header.cfg().MODEL[section] == get_config(f"zoo/{name}").MODEL[section]
 

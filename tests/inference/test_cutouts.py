@@ -101,7 +101,7 @@ def test_a_crop_has_a_margin_within_the_photo_and_is_whole_where_nothing_was_fou
         ({"background": "whtie"}, "no colour, no file"),
         ({"background": (0.5, 0.5, 0.5)}, "no opaque colour"),
         ({"background": "#ffffff80"}, "no opaque colour"),
-        ({"instance": 2}, "instance 2"),
+        ({"instance": 2}, "instance 2 among the 2"),
         ({"crop": True, "margin": 20}, "from 0 to 1"),
     ],
 )
